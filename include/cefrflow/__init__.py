@@ -1,0 +1,17 @@
+"""Annotate learner text and publish it as Hugging Face datasets.
+
+Airflow imports this package while it starts, and so does every worker process: keep it free of imports.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cefrflow.annotators.model import Model
+
+
+def load(kind: str, model: str | None = None, **settings: Any) -> "Model":
+    """Load an annotator by Hub name or from a folder. `settings` are its keys in cefrflow.yaml."""
+    from cefrflow.annotators import configure
+
+    annotator = configure(kind, model=model, **settings)
+    return annotator.load(annotator.locate())

@@ -1,0 +1,102 @@
+"""What every annotator is: its settings, and what its raw outputs mean. Nothing here needs a loaded model."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args, get_origin, get_type_hints
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cefrflow.checkpoints import Checkpoint
+from cefrflow.errors import ConfigError
+
+if TYPE_CHECKING:
+    from cefrflow.annotators.model import Model
+    from cefrflow.engine.engine import Engine, Recipe
+
+Raw = NDArray[np.float32]
+Checkpoints = dict[str, Checkpoint]
+FLAGS_TYPE = pa.list_(pa.string())
+# The share of true grades that low to high is meant to hold.
+COVERAGE = 0.9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Annotator(ABC):
+    kind: ClassVar[str]
+    method: ClassVar[str]  # for the dataset card
+    column_notes: ClassVar[dict[str, str]]  # for the dataset card
+    counted_column: ClassVar[str]  # whose distribution the card and the report show
+    is_grader: ClassVar[bool] = True
+    reads_question: ClassVar[bool] = False
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
+
+    model: str
+    revision: str | None = None
+    max_tokens: int | None = None
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    device: str = "auto"
+    batch_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "model", os.fspath(self.model))
+        for key, hint in get_type_hints(type(self)).items():
+            if get_origin(hint) is Literal and getattr(self, key) not in get_args(hint):
+                raise ConfigError(f"{key} must be one of {', '.join(get_args(hint))}.")
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise ConfigError("device must be auto, cpu, cuda or a numbered GPU such as cuda:1.")
+        for key in ("max_tokens", "batch_tokens"):
+            if getattr(self, key) is not None and getattr(self, key) < 1:
+                raise ConfigError(f"{key} must be at least 1.")
+
+    def locate(self) -> Checkpoints:
+        """Every checkpoint that a result depends on, by role."""
+        return {"model": Checkpoint.locate(self.model, self.revision)}
+
+    def defining_settings(self) -> dict[str, Any]:
+        """The settings that change a result. The checkpoints' contents are fingerprinted in place of their names."""
+        elsewhere = {"model", "base", "revision", "device", "batch_tokens"}
+        return {key: value for key, value in asdict(self).items() if key not in elsewhere and value is not None}
+
+    @abstractmethod
+    def load(self, checkpoints: Checkpoints) -> "Model": ...
+
+    @abstractmethod
+    def outputs(self, raw: Raw, flagged: NDArray[np.bool_]) -> dict[str, pa.Array]:
+        """The annotator's own columns."""
+
+    @abstractmethod
+    def label_column(self, labels: Sequence[str | None]) -> dict[str, pa.Array]:
+        """The input's labels, normalised."""
+
+    def results(self, raw: Raw, tokens: Sequence[int], flags: Sequence[Sequence[str]]) -> dict[str, pa.Array]:
+        """Raw outputs as columns. A row that is not finite is a failed text: it gets nulls, and keeps its flags."""
+        scored = np.isfinite(raw).all(axis=1)
+        flag_lists = pa.array(flags, FLAGS_TYPE)
+        flagged = pc.list_value_length(flag_lists).to_numpy() > 0
+        if scored.all():
+            columns = self.outputs(raw, flagged)
+        else:
+            rows = pa.array(np.cumsum(scored) - 1, mask=~scored)
+            columns = {name: column.take(rows) for name, column in self.outputs(raw[scored], flagged[scored]).items()}
+        return columns | {"tokens": pa.array(tokens, pa.int32()), "flags": flag_lists}
+
+    def start_engine(self, recipe: "Recipe") -> "Engine":
+        from cefrflow.engine.engine import Engine
+        from cefrflow.engine.hardware import Hardware
+
+        return Engine(recipe, Hardware.choose(self.device, self.precision), self.batch_tokens)
+
+
+def fixed_lists(rows: NDArray[np.floating[Any]]) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(rows.astype(np.float32, copy=False).ravel(), rows.shape[1])
+
+
+def review_columns(doubtful: NDArray[np.bool_]) -> dict[str, pa.Array]:
+    """Ranges come from the model's own probabilities, not from a fit to held-out labels, and `calibrated` says so."""
+    return {"calibrated": pa.array(np.zeros(len(doubtful), bool)), "needs_review": pa.array(doubtful)}

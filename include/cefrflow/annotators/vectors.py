@@ -1,0 +1,52 @@
+"""Mean-pooled hidden states of any encoder or decoder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cefrflow.annotators.annotator import Annotator, Checkpoints, Raw, fixed_lists
+from cefrflow.annotators.model import Model
+from cefrflow.levels import parse_level
+
+_LARGEST_FP16 = 65504.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vectors(Annotator):
+    kind = "vectors"
+    is_grader = False
+    counted_column = "cefr_level"
+    method = (
+        "Each vector is the float32 mean of Transformers' `hidden_states[layer]` over the text's tokens, including "
+        "those that the tokenizer adds by itself (for Gemma, one BOS). Layer -1 is the last: it comes after the final "
+        "norm, and an inner layer does not. A vector that is not finite is computed again in fp32. If it still is "
+        "not, NaN becomes 0, infinity becomes ±65504, and the row is flagged `sanitized`."
+    )
+    column_notes: ClassVar[dict[str, str]] = {
+        "hidden_vector": "The pooled hidden state",
+        "cefr_level": "The input's label as A1 to C2 (A2+ is A2); null if it had none, or another kind of label",
+    }
+
+    model: str = "google/gemma-2-2b"
+    layer: int = -1
+
+    def load(self, checkpoints: Checkpoints) -> Model:
+        from cefrflow.engine.engine import Recipe
+
+        recipe = Recipe(checkpoint=checkpoints["model"], layer=self.layer, max_tokens=self.max_tokens)
+        return _VectorModel(self, self.start_engine(recipe))
+
+    def outputs(self, raw: Raw, flagged: NDArray[np.bool_]) -> dict[str, pa.Array]:
+        return {"hidden_vector": fixed_lists(raw)}
+
+    def label_column(self, labels: Sequence[str | None]) -> dict[str, pa.Array]:
+        return {"cefr_level": pa.array([parse_level(label) for label in labels], pa.string())}
+
+
+class _VectorModel(Model):
+    def head(self, pooled: Raw) -> Raw:
+        return np.nan_to_num(pooled, nan=0.0, posinf=_LARGEST_FP16, neginf=-_LARGEST_FP16)

@@ -1,0 +1,134 @@
+"""Attention over a packed row: each token attends along its own text's path, and to nothing else.
+
+Texts of similar length are gathered into small rectangles, so the work follows each text's length and not the row's.
+The same code runs on every device.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface
+
+from cefrflow.engine.packing import Indices, Pack
+
+PACKED_ATTENTION = "cefrflow_packed"
+# A long text is cut into runs of this many queries, which bounds the size of its score matrix.
+_RUN_QUERIES = 256
+# Bounds on one rectangle: scores for each head, and gathered keys.
+_MOST_SCORES = 1 << 22
+_MOST_KEYS = 1 << 15
+# Runs share a rectangle while they have at least this share of its keys.
+_LEAST_FILL = 0.75
+
+
+@dataclass(frozen=True)
+class _Rectangle:
+    query_slots: Tensor  # runs x queries
+    key_slots: Tensor  # runs x keys
+    query_positions: Tensor  # runs x 1 x queries x 1
+    key_ends: Tensor  # each query sees the keys before this position
+    masks: dict[int | None, Tensor] = field(default_factory=dict)
+
+    def mask(self, window: int | None) -> Tensor:
+        if window not in self.masks:
+            key_positions = torch.arange(self.key_slots.shape[1], device=self.key_slots.device)
+            visible = key_positions < self.key_ends
+            self.masks[window] = visible & (key_positions > self.query_positions - window) if window else visible
+        return self.masks[window]
+
+
+class AttentionPlan:
+    """Built once for a batch and used by every block."""
+
+    def __init__(self, pack: Pack, *, causal: bool, device: torch.device) -> None:
+        text, first, end = _query_runs(pack)
+        keys = end if causal else pack.lengths[text]
+        self.rectangles: list[_Rectangle] = []
+        output_rows = np.empty(len(pack.tokens), np.int64)
+        filled = 0
+        for runs in _similar_runs(end - first, keys):
+            # Padding repeats a run's own last token: no row is empty, and no text's NaN can reach another.
+            offsets = np.arange((end - first)[runs].max())
+            query_positions = np.minimum(first[runs, None] + offsets, end[runs, None] - 1)
+            key_positions = np.minimum(np.arange(keys[runs].max()), keys[runs, None] - 1)
+            starts = pack.starts[text[runs], None]
+            query_slots, key_slots = pack.paths[starts + query_positions], pack.paths[starts + key_positions]
+            key_ends = query_positions + 1 if causal else keys[runs, None]
+            parts = query_slots, key_slots, query_positions[:, None, :, None], key_ends[:, None, :, None]
+            self.rectangles.append(_Rectangle(*(torch.from_numpy(part).to(device) for part in parts)))
+            output_rows[query_slots.ravel()] = filled + np.arange(query_slots.size)
+            filled += query_slots.size
+        self.output_rows = torch.from_numpy(output_rows).to(device)
+
+
+def _query_runs(pack: Pack) -> tuple[Indices, Indices, Indices]:
+    """For each run of tokens to compute: its text, its first position and the position after its last."""
+    runs = [
+        (text, first, min(first + _RUN_QUERIES, length))
+        for text, (shared, length) in enumerate(zip(pack.shared.tolist(), pack.lengths.tolist(), strict=True))
+        for first in range(shared, length, _RUN_QUERIES)
+    ]
+    text, first, end = np.array(runs).T
+    return text, first, end
+
+
+def _similar_runs(queries: Indices, keys: Indices) -> Iterator[Indices]:
+    remaining = np.argsort(-keys, kind="stable")
+    while len(remaining):
+        widest = keys[remaining[0]]
+        similar = remaining[keys[remaining] >= _LEAST_FILL * widest]
+        fitting = min(_MOST_SCORES // (widest * queries[similar].max()), _MOST_KEYS // widest)
+        runs = similar[: max(1, fitting)]
+        yield runs
+        remaining = remaining[len(runs) :]
+
+
+def packed_attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    attention_plan: AttentionPlan,
+    scaling: float | None = None,
+    softcap: float | None = None,
+    sliding_window: int | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """Transformers' attention interface: 1 x heads x tokens x width in, 1 x tokens x heads x width out."""
+    scale = query.shape[-1] ** -0.5 if scaling is None else scaling
+    queries_per_key = query.shape[1] // key.shape[1]
+    if queries_per_key > 1:
+        key, value = key.repeat_interleave(queries_per_key, 1), value.repeat_interleave(queries_per_key, 1)
+    query, key, value = (states[0].transpose(0, 1).contiguous() for states in (query, key, value))
+    outputs = []
+    for rectangle in attention_plan.rectangles:
+        queries = _gather(query, rectangle.query_slots)
+        keys, values = _gather(key, rectangle.key_slots), _gather(value, rectangle.key_slots)
+        mask = rectangle.mask(sliding_window)
+        if softcap:
+            attended = _soft_capped(queries, keys, values, mask, scale, softcap)
+        else:
+            attended = nn.functional.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
+        outputs.append(attended.transpose(1, 2).flatten(0, 1))
+    return torch.cat(outputs).index_select(0, attention_plan.output_rows)[None], None
+
+
+def _gather(states: Tensor, slots: Tensor) -> Tensor:
+    return states.index_select(0, slots.flatten()).unflatten(0, slots.shape).transpose(1, 2)
+
+
+def _soft_capped(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float, cap: float) -> Tensor:
+    """SDPA has no soft cap. Scores stay in float32, because near Gemma's cap of 50 bf16 steps by 0.25."""
+    with torch.autocast(queries.device.type, enabled=False):
+        scores = (queries.float() @ keys.float().mT).mul_(scale / cap).tanh_().mul_(cap)
+        weights = scores.masked_fill_(~mask, -torch.inf).softmax(-1)
+        return weights.to(values.dtype) @ values
+
+
+AttentionInterface.register(PACKED_ATTENTION, packed_attention)

@@ -1,0 +1,60 @@
+"""Lays texts out as one flat row of tokens, with no padding and each shared prefix once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+TokenIds = list[int]
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Text `t` is the slots `paths[starts[t] : starts[t] + lengths[t]]` of the row."""
+
+    tokens: Indices
+    positions: Indices
+    paths: Indices
+    starts: Indices
+    lengths: Indices
+    shared: Indices  # how many of each text's first slots belong to an earlier text
+
+
+def common_prefix(first: TokenIds, second: TokenIds) -> int:
+    for position, (one, other) in enumerate(zip(first, second, strict=False)):
+        if one != other:
+            return position
+    return min(len(first), len(second))
+
+
+def pack(texts: Sequence[TokenIds], *, share_prefixes: bool) -> Pack:
+    """Each text shares with the one before it. Sorted by token ids, that finds every common prefix."""
+    tokens: list[int] = []
+    positions: list[int] = []
+    paths: list[int] = []
+    shared: list[int] = []
+    previous: TokenIds = []
+    for text in texts:
+        reused = common_prefix(previous, text) if share_prefixes else 0
+        previous_start = len(paths) - len(previous)
+        paths += paths[previous_start : previous_start + reused]
+        paths += range(len(tokens), len(tokens) + len(text) - reused)
+        tokens += text[reused:]
+        positions += range(reused, len(text))
+        shared.append(reused)
+        previous = text
+    lengths = np.array([len(text) for text in texts])
+    starts = np.cumsum(lengths) - lengths
+    return Pack(np.array(tokens), np.array(positions), np.array(paths), starts, lengths, np.array(shared))
+
+
+def batch_end(texts: Sequence[TokenIds], start: int, budget: int, *, share_prefixes: bool, same_length: bool) -> int:
+    """Where the batch that begins at `start` ends. A text longer than the budget goes alone."""
+    used = len(texts[start])
+    for end in range(start + 1, len(texts)):
+        used += len(texts[end]) - (common_prefix(texts[end - 1], texts[end]) if share_prefixes else 0)
+        if used > budget or (same_length and len(texts[end]) != len(texts[start])):
+            return end
+    return len(texts)

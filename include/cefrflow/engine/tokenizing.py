@@ -1,0 +1,56 @@
+"""Turns text into exactly the ids that a model was trained on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from transformers import AutoTokenizer, PreTrainedConfig
+
+from cefrflow.engine.packing import TokenIds
+from cefrflow.errors import ModelError
+
+
+class Tokenizer:
+    """Adds the model's own special tokens. Their spelling inside a text, such as `<bos>`, stays ordinary text."""
+
+    def __init__(self, folder: Path, config: PreTrainedConfig, limit: int, *, append_eos: bool) -> None:
+        try:
+            self.pretrained = AutoTokenizer.from_pretrained(folder, config=config, trust_remote_code=False)
+            self._backend = self.pretrained.backend_tokenizer
+        except (OSError, ValueError, AttributeError) as error:
+            raise ModelError(f"The tokenizer in {folder} cannot be loaded: {error}") from error
+        added = self._backend.get_added_tokens_decoder()
+        # Given no files, Transformers builds a tokenizer that knows no word.
+        if self._backend.get_vocab_size() <= len(added) + 1:
+            raise ModelError(f"{folder} has no tokenizer. Copy the model's tokenizer.json into it.")
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._backend.encode_special_tokens = True
+        self._markers = {token_id for token_id, token in added.items() if token.special}
+        self._markers.discard(self.pretrained.unk_token_id)
+
+        frame = self._backend.encode("a")
+        inside = [place for place, special in enumerate(frame.special_tokens_mask) if not special]
+        self._opening, self._closing = frame.ids[: inside[0]], frame.ids[inside[-1] + 1 :]
+        if append_eos and self.pretrained.eos_token_id is None:
+            raise ModelError(f"The tokenizer in {folder} has no eos_token. Choose a causal model as the base.")
+        self._appended = [self.pretrained.eos_token_id] if append_eos else []
+        self._room = limit - len(self._opening) - len(self._closing)
+        if self._room < 1:
+            raise ModelError(f"max_tokens is {limit}, which leaves no room for text. Raise it.")
+
+    def encode(self, texts: Sequence[str]) -> tuple[list[TokenIds], list[bool]]:
+        """Each text's ids, and whether it was cut. A cut loses an appended EOS but keeps the tokenizer's own tokens."""
+        encodings = self._backend.encode_batch_fast(list(texts), add_special_tokens=False)
+        bodies = [self._without_markers(encoding.ids) + self._appended for encoding in encodings]
+        ids = [self._opening + body[: self._room] + self._closing for body in bodies]
+        return ids, [len(body) > self._room for body in bodies]
+
+    def _without_markers(self, ids: TokenIds) -> TokenIds:
+        """Unigram vocabularies hold `<s>` as a piece too, and match it whatever `encode_special_tokens` says."""
+        if self._markers.isdisjoint(ids):
+            return ids
+        return [part for token in ids for part in (self._spelled_out(token) if token in self._markers else [token])]
+
+    def _spelled_out(self, marker: int) -> TokenIds:
+        letters = (self._backend.token_to_id(letter) for letter in self._backend.id_to_token(marker))
+        return [self.pretrained.unk_token_id if letter is None else letter for letter in letters]

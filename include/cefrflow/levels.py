@@ -1,0 +1,25 @@
+"""The two scales: CEFR levels and IELTS bands."""
+
+import re
+
+LEVELS = ("A1", "A2", "B1", "B2", "C1", "C2")
+_LOWEST_BAND = {"C2": 8.5, "C1": 7.0, "B2": 5.5, "B1": 4.0}
+
+
+def parse_level(label: str | None) -> str | None:
+    """`a2+ ` is A2. Anything that is not one level, such as `B` or `unrated`, is None."""
+    level = "".join((label or "").split()).upper().rstrip("+")
+    return level if level in LEVELS else None
+
+
+def parse_band(label: str | None) -> float | None:
+    """`6,5` is 6.5. Anything that is not a whole or half band is None."""
+    spelled = (label or "").strip().replace(",", ".")
+    if not re.fullmatch(r"[0-9](\.[05]0*)?", spelled):
+        return None
+    return float(spelled) if float(spelled) <= 9 else None
+
+
+def level_of_band(band: float) -> str | None:
+    """IELTS defines no level below band 4."""
+    return next((level for level, lowest in _LOWEST_BAND.items() if band >= lowest), None)
