@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cefrflow.errors import ModelError, TransientError
+from cefrflow.errors import LOG_IN, ModelError, TransientError
 
 # No pickles and no Python files: nothing from a model repo is ever executed.
 WEIGHT_FILES = ("model*.safetensors", "adapter_model.safetensors", "*.npz")
@@ -58,12 +58,10 @@ class Checkpoint:
         """Weights are asked for separately, so that a model that cannot fit is refused before its download."""
         if not self.revision:
             return Path(self.name)
-        from huggingface_hub import snapshot_download
-
-        wanted = [*SMALL_FILES, *(WEIGHT_FILES if weights else ())]
-        with _explained(self.name, self.revision):
-            folder = snapshot_download(self.name, revision=self.revision, allow_patterns=wanted, ignore_patterns="*/*")
-        return Path(folder)
+        small = _snapshot(self.name, self.revision, SMALL_FILES, show_progress=False)
+        if weights:
+            _snapshot(self.name, self.revision, WEIGHT_FILES, show_progress=not any(small.glob("*.safetensors")))
+        return small
 
 
 def as_folder(name: str, start: Path) -> Path | None:
@@ -79,6 +77,25 @@ def _download(name: str, revision: str | None, filename: str) -> Path:
         return Path(hf_hub_download(name, filename, revision=revision))
 
 
+def _snapshot(name: str, revision: str, patterns: tuple[str, ...], *, show_progress: bool) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import tqdm
+
+    class Silent(tqdm):
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs | {"disable": True})
+
+    with _explained(name, revision):
+        folder = snapshot_download(
+            name,
+            revision=revision,
+            allow_patterns=list(patterns),
+            ignore_patterns="*/*",
+            tqdm_class=None if show_progress else Silent,
+        )
+    return Path(folder)
+
+
 def _missing_file(name: str, filename: str) -> ModelError:
     return ModelError(f"{name} has no {filename}. Check that it is a whole model, and of this annotator's kind.")
 
@@ -87,16 +104,15 @@ def _missing_file(name: str, filename: str) -> ModelError:
 def _explained(name: str, revision: str | None, filename: str = "") -> Iterator[None]:
     from huggingface_hub import errors
 
-    log_in = "run `hf auth login`, set HF_TOKEN, or put a token in the Airflow connection `huggingface_default`"
     try:
         yield
     except errors.GatedRepoError as error:  # a subclass of RepositoryNotFoundError, so it comes first
         raise ModelError(
-            f"{name} is gated. Accept its terms at https://huggingface.co/{name}, then {log_in}."
+            f"{name} is gated. Accept its terms at https://huggingface.co/{name}, then {LOG_IN}."
         ) from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise ModelError(
-            f"{name} is neither a folder nor a model on the Hub. Check the spelling. If it is private, {log_in}."
+            f"{name} is neither a folder nor a model on the Hub. Check the spelling. If it is private, {LOG_IN}."
         ) from error
     except errors.RevisionNotFoundError as error:
         raise ModelError(f"{name} has no revision {revision}. Correct or remove `revision`.") from error
@@ -107,7 +123,7 @@ def _explained(name: str, revision: str | None, filename: str = "") -> Iterator[
         if response is not None and response.status_code in (401, 403):
             raise ModelError(
                 f"The Hub refused access to {name} ({response.status_code}). To use a token that may read it, "
-                f"{log_in}. Or name another model, or a folder that holds this one."
+                f"{LOG_IN}. Or name another model, or a folder that holds this one."
             ) from error
         raise TransientError(
             f"{name} is not in the local cache and the Hub did not answer. Check the network and HF_HUB_OFFLINE, "

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+LOG_IN = "run `hf auth login`, set HF_TOKEN, or put a token in the Airflow connection `huggingface_default`"
+
 
 class CefrflowError(Exception):
     """Says what went wrong and what to do. Trying again unchanged will not help."""

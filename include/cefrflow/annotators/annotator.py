@@ -54,6 +54,11 @@ class Annotator(ABC):
             if getattr(self, key) is not None and getattr(self, key) < 1:
                 raise ConfigError(f"{key} must be at least 1.")
 
+    @property
+    def usual_language(self) -> str:
+        """What the model reads, where that is known."""
+        return "any"
+
     def locate(self) -> Checkpoints:
         """Every checkpoint that a result depends on, by role."""
         return {"model": Checkpoint.locate(self.model, self.revision)}

@@ -43,6 +43,10 @@ class Band(Annotator):
     base: str | None = None
     max_tokens: int | None = MAX_TOKENS
 
+    @property
+    def usual_language(self) -> str:
+        return "en"
+
     def locate(self) -> Checkpoints:
         adapter = Checkpoint.locate(self.model, self.revision, marker="adapter_config.json")
         if self.base:

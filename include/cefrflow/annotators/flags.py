@@ -3,6 +3,7 @@
 TRUNCATED = "truncated"
 TOO_SHORT = "too_short"
 NO_QUESTION = "no_question"
+OTHER_LANGUAGE = "other_language"
 SANITIZED = "sanitized"
 
 # With one of these, a text has no result.

@@ -49,17 +49,23 @@ class Model(ABC):
         texts: Texts,
         questions: Texts | None = None,
         labels: Texts | None = None,
+        *,
+        flagged: Sequence[list[str]] | None = None,
         on_progress: Callable[[int], object] = lambda _count: None,
     ) -> pa.Table:
-        """One row for each text, in order. A text that cannot be annotated has nulls, and a flag that says why."""
+        """One row for each text, in order. A text that cannot be annotated has nulls, and a flag that says why.
+
+        `flagged` adds the caller's own flags to each row.
+        """
         if isinstance(texts, str) or isinstance(questions, str):
             raise InputError("Give a list of texts, not one string.")
         if any(given is not None and len(given) != len(texts) for given in (questions, labels)):
             raise InputError("questions and labels must be as many as the texts.")
         scores = self.score_in_order(list(texts), None if questions is None else list(questions), on_progress)
-        columns = self.annotator.results(scores.raw, scores.tokens, scores.flags)
+        said = [own + more for own, more in zip(scores.flags, flagged, strict=True)] if flagged else scores.flags
+        columns = self.annotator.results(scores.raw, scores.tokens, said)
         if not self.annotator.is_grader:
-            columns |= self.annotator.label_column([None] * len(texts) if labels is None else labels)
+            columns |= self.annotator.label_column([None] * len(texts) if labels is None else list(labels))
         return pa.table(columns)
 
     def score_in_order(self, texts: Texts, questions: Texts | None, on_progress: Callable[[int], object]) -> Scores:

@@ -46,6 +46,10 @@ class Prototype(Annotator):
     aggregation: Literal["auto", "mean_prototype", "mean_cosine"] = "auto"
     prototype_order: Literal["auto", "by_level", "by_prototype"] = "auto"
 
+    @property
+    def usual_language(self) -> str:
+        return "sv" if self.model == Prototype.model else "any"
+
     def locate(self) -> Checkpoints:
         checkpoints = super().locate()
         config = checkpoints["model"].json("config.json")

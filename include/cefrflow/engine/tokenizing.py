@@ -14,8 +14,8 @@ class Tokenizer:
 
     def __init__(self, folder: Path, config: PreTrainedConfig, limit: int, *, append_eos: bool) -> None:
         try:
-            self.pretrained = AutoTokenizer.from_pretrained(folder, config=config, trust_remote_code=False)
-            self._backend = self.pretrained.backend_tokenizer
+            self._pretrained = AutoTokenizer.from_pretrained(folder, config=config, trust_remote_code=False)
+            self._backend = self._pretrained.backend_tokenizer
         except (OSError, ValueError, AttributeError) as error:
             raise ModelError(f"The tokenizer in {folder} cannot be loaded: {error}") from error
         added = self._backend.get_added_tokens_decoder()
@@ -26,14 +26,14 @@ class Tokenizer:
         self._backend.no_padding()
         self._backend.encode_special_tokens = True
         self._markers = {token_id for token_id, token in added.items() if token.special}
-        self._markers.discard(self.pretrained.unk_token_id)
+        self._markers.discard(self._pretrained.unk_token_id)
 
         frame = self._backend.encode("a")
         inside = [place for place, special in enumerate(frame.special_tokens_mask) if not special]
         self._opening, self._closing = frame.ids[: inside[0]], frame.ids[inside[-1] + 1 :]
-        if append_eos and self.pretrained.eos_token_id is None:
+        if append_eos and self._pretrained.eos_token_id is None:
             raise ModelError(f"The tokenizer in {folder} has no eos_token. Choose a causal model as the base.")
-        self._appended = [self.pretrained.eos_token_id] if append_eos else []
+        self._appended = [self._pretrained.eos_token_id] if append_eos else []
         self._room = limit - len(self._opening) - len(self._closing)
         if self._room < 1:
             raise ModelError(f"max_tokens is {limit}, which leaves no room for text. Raise it.")
@@ -45,6 +45,9 @@ class Tokenizer:
         ids = [self._opening + body[: self._room] + self._closing for body in bodies]
         return ids, [len(body) > self._room for body in bodies]
 
+    def save(self, folder: Path) -> None:
+        self._pretrained.save_pretrained(folder)
+
     def _without_markers(self, ids: TokenIds) -> TokenIds:
         """Unigram vocabularies hold `<s>` as a piece too, and match it whatever `encode_special_tokens` says."""
         if self._markers.isdisjoint(ids):
@@ -53,4 +56,4 @@ class Tokenizer:
 
     def _spelled_out(self, marker: int) -> TokenIds:
         letters = (self._backend.token_to_id(letter) for letter in self._backend.id_to_token(marker))
-        return [self.pretrained.unk_token_id if letter is None else letter for letter in letters]
+        return [self._pretrained.unk_token_id if letter is None else letter for letter in letters]

@@ -1,0 +1,1 @@
+"""A dataset's files, and the places that they go to. Knows nothing of the store."""

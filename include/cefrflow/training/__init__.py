@@ -1,0 +1,1 @@
+"""Fits graders to labelled texts, and saves them in the formats that the annotators load."""

@@ -1,0 +1,107 @@
+"""Builds a DAG for each pipeline in cefrflow.yaml, and one for upkeep."""
+
+import re
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import pendulum
+from airflow.sdk import DAG, CronDataIntervalTimetable, Param, conf
+
+from cefrflow.config.loading import UPKEEP_DAG, Config, load_config
+from cefrflow.config.settings import NIGHTLY, Pipeline
+from cefrflow.errors import ConfigError
+from cefrflow.operators import (
+    AnnotateOperator,
+    GateOperator,
+    IngestOperator,
+    PlanOperator,
+    PublishOperator,
+    UpkeepOperator,
+)
+
+_TONIGHT_FIRST = "cefrflow.plugins.plugin.TonightFirst"
+_SUNDAY_NOON = "0 12 * * 0"
+
+
+def build_dags(config_path: str | Path | None = None) -> dict[str, DAG]:
+    """In a DAG file: `globals().update(build_dags())`."""
+    config = load_config(config_path)
+    dags = [_pipeline_dag(config, pipeline) for pipeline in config.pipelines.values()]
+    dags += [_mistake_dag(config, name) for name in config.mistakes]
+    return {f"dag_{dag.dag_id}": dag for dag in (*dags, _upkeep_dag(config))}
+
+
+def _pipeline_dag(config: Config, pipeline: Pipeline) -> DAG:
+    day: dict[str, Any] = {"type": ["null", "string"], "format": "date"}
+    params = {
+        "recompute": Param(False, type="boolean", description="Also redo the texts that have a result."),
+        "first_day": Param(None, **day, description="Only texts from this day on. A backfill run ignores it."),
+        "last_day": Param(None, **day, description="Only texts up to this day. A backfill run ignores it."),
+    }
+    summary = f"Annotates with {pipeline.annotator.kind}, and publishes to {pipeline.publish.repo or 'a folder'}."
+    schedule = pipeline.schedule if pipeline.enabled else None
+    step: dict[str, Any] = {"pipeline": pipeline.name, "config": str(config.path)}
+    pool = conf.get("cefrflow", "gpu_pool", fallback="default_pool")
+    with _dag(config, pipeline.name, schedule, description=summary, params=params) as dag:
+        ingest = IngestOperator(task_id="ingest", max_active_tis_per_dag=1, **step)
+        plan = PlanOperator(task_id="plan", **step)
+        annotate = AnnotateOperator.partial(
+            task_id="annotate",
+            pool=pool,
+            queue=conf.get("cefrflow", "gpu_queue", fallback="default"),
+            # With no pool of their own, 16 shards would each load the model at once.
+            max_active_tis_per_dag=1 if pool == "default_pool" else None,
+            **step,
+        ).expand(shard=plan.output)
+        gate = GateOperator(task_id="gate", ingested=ingest.output, shards=plan.output, **step)
+        ingest >> plan >> annotate >> gate >> PublishOperator(task_id="publish", **step)
+    return dag
+
+
+def _mistake_dag(config: Config, name: str) -> DAG:
+    """Stands in for the pipeline and fails each night with the mistake. Raising here would take every DAG down."""
+    dag_id = re.sub(r"[^\w.-]+|\.\.+", "_", name)[:100] or "unnamed"
+    if dag_id != name or name == UPKEEP_DAG:
+        dag_id += ".misnamed"
+    with _dag(config, dag_id, NIGHTLY, description=config.mistakes[name][:2000], tags=["cefrflow", "mistake"]) as dag:
+        IngestOperator(task_id="ingest", pipeline=name, config=str(config.path))
+    return dag
+
+
+def _upkeep_dag(config: Config) -> DAG:
+    with _dag(
+        config, UPKEEP_DAG, _SUNDAY_NOON, description="Compacts each pipeline's store.", max_active_tasks=1
+    ) as dag:
+        for name in config.pipelines:
+            UpkeepOperator(task_id=name, pipeline=name, config=str(config.path))
+    return dag
+
+
+def _dag(config: Config, dag_id: str, schedule: str | None, **arguments: Any) -> DAG:
+    return DAG(
+        dag_id,
+        # A plain cron string gives each run an interval of zero width, which a backfill could not turn into a day.
+        schedule=CronDataIntervalTimetable(schedule, config.timezone) if schedule else None,
+        # Early enough for any backfill. A missed night needs no catch-up, since a run does all that is pending.
+        start_date=pendulum.datetime(2000, 1, 1, tz=config.timezone),
+        catchup=False,
+        is_paused_upon_creation=False,
+        max_active_runs=1,
+        # On the DAG, because a task's own callback does not fire when the task is killed.
+        on_failure_callback=_notifier(config),
+        default_args={"retries": 2, "retry_delay": timedelta(minutes=2), "weight_rule": _TONIGHT_FIRST},
+        **{"tags": ["cefrflow"], **arguments},
+    )
+
+
+def _notifier(config: Config) -> Callable[..., None] | None:
+    if config.notify is None:
+        return None
+    try:
+        notifier: Callable[..., None] = resolve_name(config.notify.notifier)(**config.notify.arguments)
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise ConfigError(f"{config.path}: notify: {error}") from error
+    return notifier

@@ -1,0 +1,107 @@
+"""The work behind `cefrflow annotate`."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from cefrflow.annotators.annotator import Annotator
+from cefrflow.annotators.model import Model
+from cefrflow.cli.outputs import records
+from cefrflow.cli.terminal import Advance, say
+from cefrflow.config.settings import Columns
+from cefrflow.errors import ConfigError, InputError
+from cefrflow.language import language_flags
+from cefrflow.sources.columns import beside
+from cefrflow.sources.documents import role_cells
+from cefrflow.sources.reading import naming, read_path
+
+_NUMBERS_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Inputs:
+    cells: pl.DataFrame
+    roles: pl.DataFrame
+
+
+def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
+    if not all("=" in pair for pair in pairs):
+        raise ConfigError("--set takes KEY=VALUE, such as precision=fp32.")
+    split = (pair.split("=", 1) for pair in pairs)
+    return {
+        key: int(value) if key.endswith(("tokens", "layer")) and value.lstrip("-").isdigit() else value
+        for key, value in split
+    }
+
+
+def read_inputs(files: Sequence[Path], columns: Columns, encoding: str | None, annotator: Annotator) -> Inputs:
+    """There is nowhere to put a reject, so a malformed row stops it, before the model is loaded."""
+    roles = ["text", *["question"] * annotator.reads_question, *["label"] * (not annotator.is_grader)]
+    cells, found = [], []
+    for file in files:
+        with naming(file):
+            for table in read_path(file, columns, encoding):
+                if (faulty := table.problems.is_not_null()).any():
+                    raise InputError(f"row {table.rows.filter(faulty)[0]}: {table.problems.filter(faulty)[0]}.")
+                found.append(pl.DataFrame([role_cells(table, role, columns) for role in roles]))
+                cells.append(table.cells)
+    if not cells:
+        raise InputError("The input has no rows.")
+    return Inputs(pl.concat(cells, how="diagonal_relaxed"), pl.concat(found))
+
+
+def annotate_inputs(model: Model, inputs: Inputs, language: str, advance: Advance) -> pa.Table:
+    given = inputs.roles.to_dict(as_series=False)
+    flagged = language_flags(given["text"], language)
+    results = model.annotate(
+        given["text"], given.get("question"), given.get("label"), flagged=flagged, on_progress=advance
+    )
+    cells = inputs.cells.to_arrow()
+    kept = beside(dict(zip(cells.column_names, cells.columns, strict=True)), taken=results.column_names)
+    return pa.table(kept | dict(zip(results.column_names, results.columns, strict=True)))
+
+
+def print_json_lines(rows: Iterable[dict[str, Any]]) -> None:
+    for row in rows:
+        print(json.dumps(row, ensure_ascii=False))
+
+
+def flag_counts(table: pa.Table) -> str:
+    counts = Counter(flag for flags in table["flags"].to_pylist() for flag in flags)
+    return ", ".join(f"{flag} on {count:,}" for flag, count in counts.most_common())
+
+
+def prompt(model: Model, language: str) -> None:
+    asks_question = model.annotator.reads_question
+    say("End an essay with a line that holds only a full stop." if asks_question else "Type one text on each line.")
+    say("Ctrl-D quits.")
+    with suppress(EOFError, KeyboardInterrupt):
+        while True:
+            question = input("question> ") if asks_question else ""
+            text = _read_essay() if asks_question else input("text> ").strip()
+            (result,) = records(model.annotate([text], [question], flagged=language_flags([text], language)))
+            for name, value in result.items():
+                if value is not None and value != []:
+                    say(f"  {name:15} {_brief(value)}")
+    say()
+
+
+def _read_essay() -> str:
+    lines = [input("essay> ")]
+    with suppress(EOFError):
+        lines += iter(input, ".")
+    return "\n".join(lines)
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list):
+        more = f" ... ({len(value):,} values)" if len(value) > _NUMBERS_SHOWN else ""
+        return " ".join(map(_brief, value[:_NUMBERS_SHOWN])) + more
+    return str(round(value, 2) if isinstance(value, float) else value)

@@ -1,0 +1,37 @@
+"""Assembles the commands, and turns expected failures into a message and status 1."""
+
+import sys
+
+import typer
+
+from cefrflow.cli import annotate, data, demo, project, run, train
+from cefrflow.errors import CefrflowError
+
+app = typer.Typer(
+    help="Annotate learner text every night and publish it as Hugging Face datasets. Start with `cefrflow demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    project.init,
+    project.check,
+    project.up,
+    run.run,
+    annotate.annotate,
+    train.train,
+    data.status,
+    data.export,
+    data.publish,
+    data.forget,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (CefrflowError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,61 @@
+"""Messages and progress bars."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+Advance = Callable[[int], None]
+
+
+def printable(text: object) -> str:
+    """A file's name or a learner's text must not drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", str(text))
+
+
+def say(text: object = "") -> None:
+    print(printable(text), flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def progress_bars() -> Iterator["Progress"]:
+    """On a copy of standard error, so they stay on screen while Airflow's output goes to its log."""
+    from rich import progress
+    from rich.console import Console
+
+    with os.fdopen(os.dup(2), "w") as stream:
+        columns = (
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TimeRemainingColumn(),
+        )
+        console = Console(file=stream)
+        quiet = not console.is_terminal
+        with progress.Progress(
+            *columns, console=console, transient=True, disable=quiet, redirect_stdout=False, redirect_stderr=False
+        ) as bars:
+            yield bars
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int], Advance]]:
+    """It pulses until it is given a total, and then returns the function that moves it."""
+    with progress_bars() as bars:
+        task = bars.add_task(description, total=None)
+
+        def start(total: int) -> Advance:
+            bars.update(task, total=total)
+            return lambda count: bars.advance(task, count)
+
+        yield start

@@ -1,0 +1,1 @@
+"""cefrflow.yaml: what it can say, and how it is read."""

@@ -1,0 +1,81 @@
+"""Runs the model over one shard, committing as it goes so that a retry resumes."""
+
+import time
+from collections.abc import Callable
+from typing import TypedDict
+
+import numpy as np
+import pyarrow as pa
+
+from cefrflow.annotators.annotator import FLAGS_TYPE, fixed_lists
+from cefrflow.annotators.model import Scores
+from cefrflow.config.settings import Pipeline
+from cefrflow.errors import ModelError
+from cefrflow.pipeline.pin import Pin, pin_model
+from cefrflow.pipeline.plan import Shard, still_pending
+from cefrflow.store.store import Store
+from cefrflow.store.table import retrying
+
+COMMIT_SECONDS = 30
+_COMMIT_BYTES = 128 << 20
+
+
+class Annotated(TypedDict):
+    texts: int
+    tokens: int
+    seconds: float
+    hardware: str | None
+
+
+def annotate(pipeline: Pipeline, shard: Shard, on_progress: Callable[[int], object] = lambda _count: None) -> Annotated:
+    store = Store(pipeline)
+    pin = pin_model(pipeline.annotator, store)
+    require_planned_model(pin, shard)
+    todo = still_pending(pin.snapshot(store), shard).select("input", "text", "question").unique("input").collect()
+    on_progress(max(0, shard["texts"] - todo.height))
+    if todo.is_empty():
+        return Annotated(texts=0, tokens=0, seconds=0, hardware=None)
+
+    model = pipeline.annotator.load(pin.checkpoints)
+    require_planned_model(pin_model(pipeline.annotator, store), shard)  # a folder could be retrained while it loads
+    inputs = todo["input"].to_list()
+    started = last_commit = time.monotonic()
+    waiting: list[Scores] = []
+    tokens = 0
+    for scores in model.score(todo["text"].to_list(), todo["question"].to_list()):
+        waiting.append(scores)
+        tokens += sum(scores.tokens)
+        on_progress(len(scores.rows))
+        if (
+            time.monotonic() - last_commit >= COMMIT_SECONDS
+            or sum(batch.raw.nbytes for batch in waiting) >= _COMMIT_BYTES
+        ):
+            commit_results(store, shard, inputs, waiting)
+            waiting, last_commit = [], time.monotonic()
+    if waiting:
+        commit_results(store, shard, inputs, waiting)
+    seconds = round(time.monotonic() - started, 2)
+    return Annotated(texts=todo.height, tokens=tokens, seconds=seconds, hardware=str(model.engine.hardware))
+
+
+def require_planned_model(pin: Pin, shard: Shard) -> None:
+    if pin.fingerprint != shard["fingerprint"]:
+        raise ModelError("The model or its settings changed after this run was planned. Start a new run.")
+
+
+def commit_results(store: Store, shard: Shard, inputs: list[str], batches: list[Scores]) -> None:
+    raw = np.concatenate([batch.raw for batch in batches])
+    # A recompute must count as later than its plan, even on a worker whose clock is behind.
+    computed_at = max(time.time_ns(), shard["computed_after"] + 1)
+    rows = pa.table(
+        {
+            "fingerprint": pa.repeat(shard["fingerprint"], len(raw)),
+            "input": [inputs[row] for batch in batches for row in batch.rows],
+            "computed_at": pa.repeat(computed_at, len(raw)),
+            "tokens": [count for batch in batches for count in batch.tokens],
+            "flags": pa.array([said for batch in batches for said in batch.flags], FLAGS_TYPE),
+            "failed": ~np.isfinite(raw).all(axis=1),
+            "raw": fixed_lists(raw),
+        }
+    )
+    retrying(lambda: store.results().append(rows))

@@ -1,0 +1,93 @@
+"""Divides the pending texts into shards."""
+
+import math
+import time
+from datetime import date
+from typing import TypedDict
+
+import polars as pl
+
+from cefrflow.config.settings import Pipeline
+from cefrflow.errors import ConfigError, some
+from cefrflow.pipeline.pin import pin_model
+from cefrflow.store.store import Store
+from cefrflow.store.views import Snapshot
+
+# Well under Airflow's limit of 1,024 mapped tasks.
+_MOST_SHARDS = 256
+
+
+class Shard(TypedDict):
+    """A range of input hashes. It says where the work is and holds none of it, so it is small enough for XCom."""
+
+    fingerprint: str
+    revision: int  # texts added later are another run's work
+    first_day: str | None
+    last_day: str | None
+    computed_after: int
+    first_input: str
+    last_input: str
+    texts: int
+
+
+class Plan(TypedDict):
+    model: str
+    shards: list[Shard]
+    note: str | None
+
+
+def plan(
+    pipeline: Pipeline, first_day: str | None = None, last_day: str | None = None, recompute: bool = False
+) -> Plan:
+    """With no days, all that is pending. `recompute` takes the texts that have a result too."""
+    if first_day and last_day and first_day > last_day:
+        raise ConfigError(f"The first day, {first_day}, is after the last, {last_day}.")
+    store = Store(pipeline)
+    pin = pin_model(pipeline.annotator, store)
+    snapshot = pin.snapshot(store)
+    computed_after = time.time_ns() if recompute else 0
+    days = _within(first_day, last_day)
+    inputs = snapshot.pending(computed_after).filter(days).select("input").unique().sort("input").collect()["input"]
+    count = min(math.ceil(len(inputs) / pipeline.shard_size), _MOST_SHARDS)
+    ranges = (inputs[len(inputs) * number // count : len(inputs) * (number + 1) // count] for number in range(count))
+    shards = [
+        Shard(
+            fingerprint=pin.fingerprint,
+            revision=snapshot.text_table.version,
+            first_day=first_day,
+            last_day=last_day,
+            computed_after=computed_after,
+            first_input=part[0],
+            last_input=part[-1],
+            texts=len(part),
+        )
+        for part in ranges
+    ]
+    note = _about_empty_days(snapshot, days) if not shards and (first_day or last_day) else None
+    return Plan(model=pin.label, shards=shards, note=note)
+
+
+def still_pending(snapshot: Snapshot, shard: Shard) -> pl.LazyFrame:
+    return snapshot.pending(shard["computed_after"]).filter(
+        _within(shard["first_day"], shard["last_day"]),
+        pl.col("revision") <= shard["revision"],
+        pl.col("input").is_between(pl.lit(shard["first_input"]), pl.lit(shard["last_input"])),
+    )
+
+
+def _within(first_day: str | None, last_day: str | None) -> pl.Expr:
+    return pl.col("day").is_between(
+        date.fromisoformat(first_day or "1900-01-01"), date.fromisoformat(last_day or "9999-12-31")
+    )
+
+
+def _about_empty_days(snapshot: Snapshot, asked: pl.Expr) -> str | None:
+    days = snapshot.current.select("day").unique().sort("day", descending=True).collect()
+    if days.filter(asked).height:
+        return None
+    if days.is_empty():
+        return "No day holds any text yet."
+    return (
+        f"No text belongs to the days asked for. These days hold texts: {some(map(str, days['day']), 10)}. "
+        "A text's day is its date column, else the {day} in its path, else the day it first arrived."
+    )

@@ -1,0 +1,54 @@
+"""How a pipeline stands: what is pending, rejected and published."""
+
+from dataclasses import dataclass
+from datetime import date
+
+import polars as pl
+
+from cefrflow.config.settings import Pipeline
+from cefrflow.errors import CefrflowError
+from cefrflow.hub_client import with_retries
+from cefrflow.pipeline.pin import pin_model
+from cefrflow.pipeline.publish import destination_of
+from cefrflow.store.store import Store
+from cefrflow.store.views import Snapshot, rejects
+
+
+@dataclass(frozen=True)
+class Status:
+    model: str
+    texts: int
+    pending_by_day: dict[date, int]
+    rejects: pl.DataFrame
+    published: str
+
+
+def status(pipeline: Pipeline) -> Status:
+    """A model or Hub that cannot be reached is part of the answer, not a reason to give none."""
+    store = Store(pipeline)
+    try:
+        pin = pin_model(pipeline.annotator, store)
+        model, snapshot = pin.label, pin.snapshot(store)
+    except CefrflowError as error:
+        model, snapshot = str(error), Snapshot(store, "unknown", reads_question=False)
+    pending = snapshot.pending().group_by("day").len().sort("day").collect()
+    texts = snapshot.current.select(pl.len()).collect().item()
+    return Status(
+        model,
+        texts,
+        dict(pending.rows()),
+        rejects(store, snapshot.settled.filter("failed")),
+        _published(pipeline, snapshot),
+    )
+
+
+def _published(pipeline: Pipeline, snapshot: Snapshot) -> str:
+    destination = destination_of(pipeline)
+    try:
+        manifest = with_retries(destination.head).manifest
+    except CefrflowError as error:
+        return str(error)
+    if manifest is None:
+        return f"nothing yet in {destination.name}"
+    outdated = "" if manifest.about.fingerprint == snapshot.fingerprint else ", from an earlier model"
+    return f"{manifest.rows:,} rows in {destination.name}{outdated}"

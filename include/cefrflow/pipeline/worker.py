@@ -1,0 +1,68 @@
+"""The child process in which a step runs: `python -m cefrflow.pipeline.worker`. It never imports Airflow.
+
+It reads one JSON request from standard input, logs to standard error, and writes JSON events to standard output.
+It ends when standard input closes, so it cannot outlive its task, even after a SIGKILL.
+"""
+
+import json
+import logging
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from cefrflow.config.loading import load_config
+from cefrflow.errors import CefrflowError, TransientError
+
+STEPS = ("ingest", "plan", "annotate", "gate", "publish", "upkeep")
+
+
+def main() -> None:
+    request = json.loads(sys.stdin.readline())
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    events = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # so that a library's stray print cannot pass for an event
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("cefrflow").setLevel(logging.INFO)
+
+    def emit(**event: Any) -> None:
+        print(json.dumps(event, allow_nan=False), file=events)
+
+    try:
+        emit(result=_run(request, emit))
+    except CefrflowError as error:
+        emit(error=str(error), retry=isinstance(error, TransientError))
+    except Exception as error:
+        traceback.print_tb(error.__traceback__)
+        emit(error=_without_learner_text(error), retry=True)
+    # Skips the second that torch and Arrow spend on shutting down.
+    sys.stderr.flush()
+    os._exit(0)
+
+
+def _run(request: dict[str, Any], emit: Callable[..., None]) -> Any:
+    step, arguments = STEPS[STEPS.index(request["step"])], request["arguments"]
+    if step == "annotate":
+        arguments["on_progress"] = lambda count: emit(progress=count)
+    pipeline = load_config(request["config"]).pipeline(request["pipeline"])
+    return getattr(import_module(f"cefrflow.pipeline.{step}"), step)(pipeline, **arguments)
+
+
+def _die_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
+def _without_learner_text(error: Exception) -> str:
+    """These kinds of error quote the value that caused them."""
+    quotes_data = isinstance(error, ValueError | TypeError | LookupError) or type(error).__module__.startswith("polars")
+    if quotes_data and not os.environ.get("CEFRFLOW_DEBUG"):
+        return f"{type(error).__name__}. Its message may quote learner text; set CEFRFLOW_DEBUG=1 to log it."
+    return f"{type(error).__name__}: {error}"
+
+
+if __name__ == "__main__":
+    main()

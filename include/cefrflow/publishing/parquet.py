@@ -1,0 +1,56 @@
+"""Writes a dataset's Parquet files. Equal rows give equal bytes, and a file is named after its bytes."""
+
+from collections import Counter
+from hashlib import file_digest
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from cefrflow.publishing.manifest import NO_VALUE, SHUFFLED, DataFile
+
+ROWS_PER_FILE = 10_000
+# The Hub's viewer reads a whole row group, and fails above 300 MB.
+_ROWS_PER_GROUP = 1000
+_SHUFFLE_SEED = 42
+
+
+def shuffled_order(count: int) -> NDArray[np.int64]:
+    """The order of `datasets.Dataset.shuffle(seed=42)`. pandas and polars each shuffle differently."""
+    return np.random.default_rng(_SHUFFLE_SEED).permutation(count)
+
+
+def write_part(table: pa.Table, folder: Path, *, group: str, number: int, digest: str, counted: str) -> DataFile:
+    vectors = [field.name for field in table.schema if pa.types.is_fixed_size_list(field.type)]
+    draft = folder / "draft.parquet"
+    pq.write_table(
+        table.combine_chunks(),
+        draft,
+        row_group_size=_ROWS_PER_GROUP,
+        compression="zstd",
+        # Byte stream split is ignored in silence unless the dictionary is off and the leaf column is named.
+        use_dictionary=[name for name in table.column_names if name not in vectors],
+        use_byte_stream_split=[f"{name}.list.element" for name in vectors],
+        write_page_index=True,
+    )
+    with draft.open("rb") as content:
+        content_hash = file_digest(content, "sha256").hexdigest()[:12]
+    # A folder for each year, since the Hub allows 10,000 files in one.
+    stem = f"{SHUFFLED}/part" if group == SHUFFLED else f"{group[:4]}/part-{group}"
+    path = f"data/{stem}-{number:05}-{content_hash}.parquet"
+    (folder / path).parent.mkdir(parents=True, exist_ok=True)
+    written = draft.replace(folder / path)
+    counts = {
+        "values": _count(table[counted]),
+        "flags": _count(pc.list_flatten(table["flags"])),
+        "sources": _count(table["source"]),
+    }
+    rows = pq.read_metadata(written).num_rows
+    return DataFile(path=path, group=group, digest=digest, rows=rows, size=written.stat().st_size, counts=counts)
+
+
+def _count(values: pa.ChunkedArray) -> dict[str, int]:
+    return dict(sorted(Counter(NO_VALUE if value is None else str(value) for value in values.to_pylist()).items()))

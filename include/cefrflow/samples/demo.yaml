@@ -1,0 +1,17 @@
+# Written by `cefrflow demo`. Its models are small stand-ins, so its grades show the mechanics only.
+store: data
+pipelines:
+  gemma_vectors:
+    sources: [{path: inbox/english, name: model-written samples}]
+    annotator: {kind: vectors, model: HuggingFaceTB/SmolLM2-135M-Instruct}
+    publish: {folder: datasets/gemma_vectors}
+  swedish_sentences:
+    sources: [{path: inbox/swedish, name: model-written samples}]
+    split: sentences
+    language: sv
+    annotator: {kind: prototype, model: ./models/swedish}
+    publish: {folder: datasets/swedish_sentences}
+  ielts_essays:
+    sources: [{path: inbox/ielts, name: model-written samples}]
+    annotator: {kind: band, model: ./models/ielts}
+    publish: {folder: datasets/ielts_essays}

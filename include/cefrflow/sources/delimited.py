@@ -1,0 +1,62 @@
+"""CSV and TSV. Every cell is a string, so `null` stays a word and `007` an id."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import islice
+
+import polars as pl
+
+from cefrflow.config.settings import Columns
+from cefrflow.errors import InputError
+from cefrflow.sources.columns import missing_column, text_names
+from cefrflow.sources.tables import HEADER_ROWS, MOST_FILE_BYTES, Table, below_header, header_row, require_width
+
+_DELIMITERS = ",;\t|"
+_NO_DELIMITER = "\x1f"
+_HEAD_CHARACTERS = 1 << 20
+
+
+def read_delimited(content: str, columns: Columns) -> Table:
+    csv.field_size_limit(MOST_FILE_BYTES)  # an overlong text is one rejected row, not an unreadable file
+    heads = {delimiter: _first_rows(content, delimiter) for delimiter in _DELIMITERS}
+    headers = {mark: found for mark, rows in heads.items() if (found := header_row(rows, text_names(columns)))}
+    if not headers:
+        first_rows = [next(filter(any, rows), []) for rows in heads.values()]
+        raise missing_column(max(first_rows, key=len), "text", columns)
+    delimiter = max(headers, key=lambda mark: headers[mark][1])
+    header = headers[delimiter][0]
+    width = len(heads[delimiter][header])
+    require_width(width)
+
+    # In a file of one column, a comma is part of the sentence.
+    delimiter = delimiter if width > 1 else _NO_DELIMITER
+    lines = io.StringIO(content, newline="")
+    list(islice(_rows(lines, delimiter, strict=False), header))  # titles need not be well-formed
+    rows: list[list[str]] = []
+    try:
+        rows.extend(_rows(lines, delimiter, strict=True))
+    except csv.Error as error:
+        raise InputError(
+            f"Row {header + len(rows) + 1} has a quotation mark that does not close its cell, so the rows cannot be "
+            'told apart. Save the file from a spreadsheet, or quote the cell and write each " in it as "".'
+        ) from error
+    problems = [_problem(row, width, delimiter) if len(row) > width else None for row in rows]
+    cells = [row if len(row) == width else (row + [""] * width)[:width] for row in rows]
+    grid = pl.DataFrame(dict(zip(map(str, range(width)), zip(*cells, strict=True), strict=True)))
+    return below_header(grid, 0, range(header + 1, header + 1 + len(rows)), problems)
+
+
+def _rows(lines: io.StringIO, delimiter: str, *, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _first_rows(content: str, delimiter: str) -> list[list[str]]:
+    head = io.StringIO(content[:_HEAD_CHARACTERS], newline="")
+    return list(islice(_rows(head, delimiter, strict=False), HEADER_ROWS))
+
+
+def _problem(row: list[str], width: int, delimiter: str) -> str | None:
+    if any(cell.strip() for cell in row[width:]):
+        return f"the row has {len(row)} cells and the header {width}; put quotes round a cell that holds {delimiter!r}"
+    return None

@@ -1,0 +1,68 @@
+"""A dataset on the Hub as one input file, pinned to a commit."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from huggingface_hub import DatasetInfo, HfApi, errors
+
+from cefrflow.config.settings import Columns, Source
+from cefrflow.errors import LOG_IN, ConfigError, InputError
+from cefrflow.hub_client import hub_api, with_retries
+from cefrflow.sources.listing import Contents, Fetched, InputFile
+from cefrflow.sources.reading import read_path
+
+
+def hub_dataset(repo: str, source: Source) -> InputFile:
+    """Resolves the commit first: during an outage `load_dataset` would hand back its cache in silence."""
+    api = hub_api()
+    try:
+        info = with_retries(lambda: api.dataset_info(repo, revision=source.revision))
+    except errors.RevisionNotFoundError as error:
+        raise ConfigError(f"The dataset {repo} has no revision {source.revision}.") from error
+    except errors.HfHubHTTPError as error:
+        raise _no_access(repo, error) from error
+    name = "/".join(filter(None, (f"hub:{repo}", source.subset, source.split)))
+    return InputFile(name, str(info.sha), lambda: Fetched(str(info.sha).encode(), partial(_read, api, info, source)))
+
+
+def _no_access(repo: str, error: errors.HfHubHTTPError) -> ConfigError:
+    return ConfigError(
+        f"The dataset {repo} cannot be read ({error.response.status_code}). Check its name. "
+        f"If it is private or gated, get access and {LOG_IN}."
+    )
+
+
+def _read(api: HfApi, info: DatasetInfo, source: Source, columns: Columns) -> Contents:
+    tables = []
+    # Downloaded to a folder that goes away, since a cached copy would outlive an erasure.
+    with TemporaryDirectory() as scratch:
+        for name in _data_files(info, source, scratch):
+            download = partial(
+                api.hf_hub_download, info.id, name, repo_type="dataset", revision=info.sha, cache_dir=scratch
+            )
+            try:
+                path = Path(str(with_retries(download)))
+            except errors.HfHubHTTPError as error:
+                raise _no_access(info.id, error) from error
+            # Our own readers, because load_dataset turns the answers "NA" and "None" into nulls.
+            tables += [replace(table, part=name) for table in read_path(path, columns, source.encoding)]
+    stated = info.card_data.get("license") if info.card_data else None
+    return Contents(tables, [stated] if isinstance(stated, str) else list(stated or []))
+
+
+def _data_files(info: DatasetInfo, source: Source, scratch: str) -> list[str]:
+    import datasets
+
+    datasets.config.USE_PARQUET_EXPORT = False  # a call to another server, with a 100 s timeout
+    try:
+        builder = with_retries(
+            lambda: datasets.load_dataset_builder(info.id, source.subset, revision=info.sha, cache_dir=scratch)
+        )
+    except (ValueError, datasets.exceptions.DataFilesNotFoundError, datasets.data_files.EmptyDatasetError) as error:
+        raise InputError(f"The dataset's files cannot be found: {error}") from error
+    splits = builder.config.data_files
+    if source.split not in splits:
+        raise InputError(f"There is no split {source.split}. Set `split` to one of {', '.join(splits)}.")
+    return [url.partition(f"@{info.sha}/")[2] for url in splits[source.split]]

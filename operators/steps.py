@@ -1,0 +1,102 @@
+"""The operators. Each returns counts and locations, never texts or vectors."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from airflow.sdk import Context
+
+from cefrflow.config.settings import Pipeline
+from cefrflow.operators.base import StepOperator
+from cefrflow.operators.queries import spool_queries
+
+
+def _is_backfill(context: Context) -> bool:
+    return "dag_run" in context and context["dag_run"].run_type == "backfill"
+
+
+class IngestOperator(StepOperator):
+    """Reads what has changed in the pipeline's sources into its store."""
+
+    step = "ingest"
+
+    def arguments(self, context: Context, pipeline: Pipeline, scratch: Path) -> dict[str, Any]:
+        return {"queries": spool_queries(pipeline, scratch)}
+
+
+class PlanOperator(StepOperator):
+    """Returns the shards to map AnnotateOperator over.
+
+    A backfill run takes the days of its own interval. Any other run takes all that is pending, unless the DAG's
+    params `first_day` or `last_day` narrow it. The param `recompute` takes texts that have a result too.
+    """
+
+    step = "plan"
+
+    def arguments(self, context: Context, pipeline: Pipeline, scratch: Path) -> dict[str, Any]:
+        params = context.get("params") or {}
+        first, last = params.get("first_day"), params.get("last_day")
+        start, end = context.get("data_interval_start"), context.get("data_interval_end")
+        if _is_backfill(context) and start and end:
+            first, after = (moment.astimezone(ZoneInfo(pipeline.timezone)).date() for moment in (start, end))
+            first, last = first.isoformat(), max(first, after - timedelta(days=1)).isoformat()
+        return {"first_day": first, "last_day": last, "recompute": bool(params.get("recompute"))}
+
+    def execute(self, context: Context) -> Any:
+        return super().execute(context)["shards"]
+
+
+class AnnotateOperator(StepOperator):
+    """Runs the model over one shard, on a GPU if the worker has one."""
+
+    step = "annotate"
+    template_fields: Sequence[str] = (*StepOperator.template_fields, "shard")
+
+    def __init__(self, *, shard: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.shard = shard
+
+    def arguments(self, context: Context, pipeline: Pipeline, scratch: Path) -> dict[str, Any]:
+        return {"shard": self.shard}
+
+
+class GateOperator(StepOperator):
+    """Fails unless the results are fit to publish. `ingested` and `shards` are the outputs of ingest and plan."""
+
+    step = "gate"
+    template_fields: Sequence[str] = (*StepOperator.template_fields, "ingested", "shards")
+
+    def __init__(self, *, ingested: Any = None, shards: Any = (), **kwargs: Any) -> None:
+        # With nothing pending the mapped task is skipped, and under the default rule so would this be.
+        super().__init__(**{"trigger_rule": "none_failed", **kwargs})
+        self.ingested = ingested
+        self.shards = shards
+
+    def arguments(self, context: Context, pipeline: Pipeline, scratch: Path) -> dict[str, Any]:
+        return {"ingested": self.ingested, "shards": list(self.shards or ())}
+
+
+class PublishOperator(StepOperator):
+    """Commits the dataset if it has changed. A backfill's runs leave that to the last of them."""
+
+    step = "publish"
+
+    def __init__(self, **kwargs: Any) -> None:
+        # One at a time, or two last runs could each leave the commit to the other.
+        super().__init__(**{"max_active_tis_per_dag": 1, **kwargs})
+
+    def execute(self, context: Context) -> Any:
+        if _is_backfill(context):
+            states = ["null", "scheduled", "queued", "up_for_retry"]
+            if waiting := context["ti"].get_ti_count(dag_id=self.dag_id, task_ids=[self.task_id], states=states):
+                self.log.info("%d more runs have yet to publish. The last of them commits this day too.", waiting)
+                return None
+        return super().execute(context)
+
+
+class UpkeepOperator(StepOperator):
+    """Compacts the pipeline's store."""
+
+    step = "upkeep"
