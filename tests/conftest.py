@@ -1,8 +1,14 @@
+import itertools
+
+import huggingface_hub.hf_api
 import pytest
 from hypothesis import settings
 
 from cefrflow import samples
+from cefrflow.hub_client import hub_api
 from support import tiny_models
+from support.hub import LoopbackHub
+from support.project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -44,3 +50,49 @@ def sentences():
 def essays():
     rows = samples.read("ielts")[:8]
     return [row["text"] for row in rows], [row["question"] for row in rows]
+
+
+@pytest.fixture
+def project(tmp_path, prototype):
+    return Project(tmp_path / "project", "prototype", prototype)
+
+
+@pytest.fixture
+def vector_project(tmp_path, gemma):
+    return Project(tmp_path / "project", "vectors", gemma)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Points this process and its children at a loopback Hub. The client reads its variables once, on import."""
+    import datasets
+    from huggingface_hub import constants
+
+    loopback = LoopbackHub()
+    for name, value in loopback.environment(tmp_path / "hf").items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(constants, "ENDPOINT", loopback.url)
+    monkeypatch.setattr(
+        constants, "HUGGINGFACE_CO_URL_TEMPLATE", loopback.url + "/{repo_id}/resolve/{revision}/{filename}"
+    )
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf/hub"))
+    monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "hf/token"))
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
+    monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", loopback.url)
+    monkeypatch.setattr(datasets.config, "HF_ENDPOINT", loopback.url)
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    monkeypatch.setattr(datasets.config, "USE_PARQUET_EXPORT", False)
+    hub_api.cache_clear()
+    yield loopback
+    hub_api.cache_clear()
+    loopback.close()
+
+
+@pytest.fixture
+def load_dataset(tmp_path, monkeypatch):
+    """With a fresh cache each time, since `datasets` answers from its cache when loading fails."""
+    import datasets
+
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    caches = (str(tmp_path / f"datasets-{number}") for number in itertools.count())
+    return lambda name, **options: datasets.load_dataset(str(name), split="train", cache_dir=next(caches), **options)

@@ -1,5 +1,6 @@
 """Real Airflow inside the CLI's own process, for `run` and for reading connections."""
 
+import logging
 import os
 import sqlite3
 import sys
@@ -87,4 +88,6 @@ def local_airflow(config: Path) -> Iterator[LocalAirflow]:
             source.backup(target)
         # As a server process, Airflow looks for connections in its database.
         os.environ.update(home.environment(copy), _AIRFLOW_PROCESS_CONTEXT="server")
+        # Airflow closes its async SQLite connection at exit in a way that logs a harmless traceback.
+        logging.getLogger("sqlalchemy.pool.impl.AsyncAdaptedQueuePool").addFilter(lambda _record: False)
         yield LocalAirflow(home.logs / "cli.log", Path(scratch))

@@ -103,10 +103,10 @@ class Engine:
         try:
             with fast_arithmetic(self.hardware):
                 vectors: Vectors = self.backbone.fast(texts).cpu().numpy()
-            if self.hardware.dtype != torch.float32:
-                for row in np.flatnonzero(~np.isfinite(vectors).all(axis=1)):
-                    with WideArithmetic():
-                        vectors[row] = self.backbone.fast([texts[row]])[0].cpu().numpy()
+            # Alone and in float32: bf16 may have overflowed, or a NaN may have come in through a shared prefix.
+            for row in np.flatnonzero(~np.isfinite(vectors).all(axis=1)):
+                with WideArithmetic():
+                    vectors[row] = self.backbone.fast([texts[row]])[0].cpu().numpy()
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise

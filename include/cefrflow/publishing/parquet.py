@@ -27,7 +27,7 @@ def write_part(table: pa.Table, folder: Path, *, group: str, number: int, digest
     vectors = [field.name for field in table.schema if pa.types.is_fixed_size_list(field.type)]
     draft = folder / "draft.parquet"
     pq.write_table(
-        table.combine_chunks(),
+        table.cast(pa.schema(map(_as_first_written, table.schema))).combine_chunks(),
         draft,
         row_group_size=_ROWS_PER_GROUP,
         compression="zstd",
@@ -50,6 +50,13 @@ def write_part(table: pa.Table, folder: Path, *, group: str, number: int, digest
     }
     rows = pq.read_metadata(written).num_rows
     return DataFile(path=path, group=group, digest=digest, rows=rows, size=written.stat().st_size, counts=counts)
+
+
+def _as_first_written(field: pa.Field) -> pa.Field:
+    """Reading a list back from Parquet renames its items, which would change the bytes."""
+    if pa.types.is_fixed_size_list(field.type) or pa.types.is_list(field.type):
+        return pa.field(field.name, pa.list_(field.type.value_type, getattr(field.type, "list_size", -1)))
+    return pa.field(field.name, field.type)
 
 
 def _count(values: pa.ChunkedArray) -> dict[str, int]:

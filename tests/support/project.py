@@ -1,0 +1,148 @@
+"""A folder with a cefrflow.yaml, driven as its user or its DAG would."""
+
+import csv
+import io
+import itertools
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+
+from cefrflow.config.loading import load_config
+from cefrflow.pipeline.annotate import annotate
+from cefrflow.pipeline.gate import gate
+from cefrflow.pipeline.ingest import ingest
+from cefrflow.pipeline.plan import plan
+from cefrflow.pipeline.publish import publish
+from cefrflow.store.store import Store
+from cefrflow.store.views import rejects
+
+CEFRFLOW = str(Path(sys.executable).with_name("cefrflow"))
+NAME = "nightly"
+# Files are dated in the past, in the order written, so that none is waited for as a copy in progress.
+_CLOCK = itertools.count(1_700_000_000)
+
+
+def cefrflow(*arguments, cwd=None, env=None, stdin="", check=True):
+    done = subprocess.run(
+        [CEFRFLOW, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        input=stdin,
+        capture_output=True,
+        text=True,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def write(path, content):
+    """`content` is bytes, text, or rows to save as CSV."""
+    if isinstance(content, list):
+        rows = [{"text": row} if isinstance(row, str) else row for row in content]
+        buffer = io.StringIO()
+        writer = csv.DictWriter(buffer, list(rows[0]) if rows else ["text"])
+        writer.writeheader()
+        writer.writerows(rows)
+        content = buffer.getvalue()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    os.utime(path, (moment := next(_CLOCK), moment))
+    return path
+
+
+def read_dataset(folder):
+    """The files that the card names, as `datasets` would read them."""
+    if not (folder / "README.md").exists():
+        return []
+    header = yaml.safe_load((folder / "README.md").read_text().split("---\n")[1])
+    named = header["configs"][0]["data_files"][0]["path"] if "configs" in header else []
+    paths = sorted(folder.glob(named)) if isinstance(named, str) else [folder / path for path in named]
+    return pa.concat_tables(map(pq.read_table, paths)).to_pylist() if paths else []
+
+
+class Project:
+    def __init__(self, folder, kind, model, **settings):
+        self.folder, self.inbox, self.config = folder, folder / "inbox", folder / "cefrflow.yaml"
+        self.inbox.mkdir(parents=True, exist_ok=True)
+        self.top = {"store": "data"}
+        self.settings = {
+            "sources": [{"path": "inbox"}],
+            "annotator": {"kind": kind, "model": str(model), "precision": "fp32"},
+        }
+        self.configure(**settings)
+
+    def configure(self, top=None, annotator=None, **settings):
+        self.top |= top or {}
+        self.settings |= settings
+        self.settings["annotator"] |= annotator or {}
+        self.config.write_text(yaml.safe_dump(self.top | {"pipelines": {NAME: self.settings}}))
+        return self
+
+    @property
+    def pipeline(self):
+        return load_config(self.config).pipeline(NAME)
+
+    @property
+    def store(self):
+        return Store(self.pipeline)
+
+    @property
+    def dataset(self):
+        return Path(self.pipeline.folder)
+
+    def write(self, name, content):
+        return write(self.inbox / name, content)
+
+    def ingest(self):
+        return ingest(self.pipeline)
+
+    def compute(self, *days, recompute=False):
+        pipeline = self.pipeline
+        shards = plan(pipeline, *days, recompute=recompute)["shards"]
+        self.computed = sum(annotate(pipeline, shard)["texts"] for shard in shards)
+        return shards
+
+    def run(self, *days, recompute=False):
+        self.ingested = self.ingest()
+        gate(self.pipeline, self.ingested, self.compute(*days, recompute=recompute))
+        return publish(self.pipeline)
+
+    def rows(self):
+        return read_dataset(self.dataset)
+
+    def column(self, name="text"):
+        return sorted(row[name] for row in self.rows())
+
+    def stored(self, *columns):
+        texts = self.store.texts().scan().filter(status="current").select(columns or "text").collect()
+        return sorted(texts.rows() if len(columns) > 1 else texts.to_series())
+
+    def rejects(self):
+        return [(Path(file).name, row, reason) for file, _, row, reason in rejects(self.store).rows()]
+
+    def cli(self, *arguments, **options):
+        return cefrflow(*arguments, cwd=self.folder, **options)
+
+    def start_step(self, step, env=None, launcher=("-m", "cefrflow.pipeline.worker"), **arguments):
+        """The worker process that an operator would start."""
+        worker = subprocess.Popen(
+            [sys.executable, *launcher],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | (env or {}),
+        )
+        request = {"step": step, "config": str(self.config), "pipeline": NAME, "arguments": arguments}
+        print(json.dumps(request), file=worker.stdin, flush=True)
+        return worker
+
+    def step(self, step, **options):
+        with self.start_step(step, **options) as worker:
+            return json.loads(worker.stdout.readlines()[-1])
