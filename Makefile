@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+# mypy and import-linter cannot follow an editable install, so they read a copy laid out like the wheel.
+LAYOUT := .wheel-layout
 
 .PHONY: demo test lint format bench lock
 
@@ -13,8 +15,9 @@ test: lint
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	rm -rf $(LAYOUT) && mkdir $(LAYOUT) && cp -R include/cefrflow $(LAYOUT) && cp -R dags operators plugins $(LAYOUT)/cefrflow
+	MYPYPATH=$(LAYOUT) $(BIN)/mypy -p cefrflow
+	PYTHONPATH=$(LAYOUT) $(BIN)/lint-imports --no-cache --no-logo
 
 format: $(READY)
 	$(BIN)/ruff check --fix-only .

@@ -40,8 +40,8 @@ class PlanOperator(StepOperator):
         first, last = params.get("first_day"), params.get("last_day")
         start, end = context.get("data_interval_start"), context.get("data_interval_end")
         if _is_backfill(context) and start and end:
-            first, after = (moment.astimezone(ZoneInfo(pipeline.timezone)).date() for moment in (start, end))
-            first, last = first.isoformat(), max(first, after - timedelta(days=1)).isoformat()
+            day, after = (moment.astimezone(ZoneInfo(pipeline.timezone)).date() for moment in (start, end))
+            first, last = day.isoformat(), max(day, after - timedelta(days=1)).isoformat()
         return {"first_day": first, "last_day": last, "recompute": bool(params.get("recompute"))}
 
     def execute(self, context: Context) -> Any:

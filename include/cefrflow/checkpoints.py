@@ -79,7 +79,7 @@ def _download(name: str, revision: str | None, filename: str) -> Path:
 
 def _snapshot(name: str, revision: str, patterns: tuple[str, ...], *, show_progress: bool) -> Path:
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import tqdm
+    from huggingface_hub.utils.tqdm import tqdm
 
     class Silent(tqdm):
         def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -45,14 +45,17 @@ class Annotator(ABC):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "model", os.fspath(self.model))
+        if not self.model.strip():
+            raise ConfigError("model must be a Hub name or a folder.")
         for key, hint in get_type_hints(type(self)).items():
             if get_origin(hint) is Literal and getattr(self, key) not in get_args(hint):
                 raise ConfigError(f"{key} must be one of {', '.join(get_args(hint))}.")
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise ConfigError("device must be auto, cpu, cuda or a numbered GPU such as cuda:1.")
         for key in ("max_tokens", "batch_tokens"):
-            if getattr(self, key) is not None and getattr(self, key) < 1:
-                raise ConfigError(f"{key} must be at least 1.")
+            count = getattr(self, key)
+            if count is not None and not (isinstance(count, int) and count >= 1):
+                raise ConfigError(f"{key} must be a whole number, at least 1.")
 
     @property
     def usual_language(self) -> str:

@@ -1,6 +1,7 @@
 """Every key of cefrflow.yaml. Validation needs the file's folder as context, and makes each path absolute."""
 
 import codecs
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -26,6 +27,11 @@ from cefrflow.errors import ConfigError
 
 NIGHTLY = "0 0 * * *"
 DateOrder = Literal["auto", "day_first", "month_first"]
+
+
+def plain_name(name: str) -> str:
+    """`CEFR Level ` and `cefr_level` name the same column."""
+    return "_".join(unicodedata.normalize("NFC", name).casefold().replace("-", " ").replace("_", " ").split())
 
 
 def _absolute(location: str, info: ValidationInfo) -> str:
@@ -169,15 +175,13 @@ class PipelineSettings(Section):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        kept = [name.strip().casefold() for name in self.keep]
-        learners = {
-            columns.learner for columns in (self.columns, *(source.columns for source in self.sources)) if columns
-        }
-        if any(learner and learner.strip().casefold() in kept for learner in learners):
-            raise ValueError("keep: the learner column is never published")
-        ids = {columns.id for columns in (self.columns, *(source.columns for source in self.sources)) if columns}
-        if (ids & learners) - {None}:
-            raise ValueError("columns.id: ids are published, so the learner column cannot be the id")
+        kept = [plain_name(name) for name in self.keep]
+        for columns in (source.columns or self.columns for source in self.sources):
+            learner = columns.learner and plain_name(columns.learner)
+            if learner in kept:
+                raise ValueError("keep: the learner column is never published")
+            if columns.id and plain_name(columns.id) == learner:
+                raise ValueError("columns.id: ids are published, so the learner column cannot be the id")
         if len(set(kept)) < len(kept):
             raise ValueError("keep: a column is named twice")
         if self.publish.shuffle and self.annotator.is_grader:

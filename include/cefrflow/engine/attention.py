@@ -31,7 +31,7 @@ class _Rectangle:
     key_slots: Tensor  # runs x keys
     query_positions: Tensor  # runs x 1 x queries x 1
     key_ends: Tensor  # each query sees the keys before this position
-    masks: dict[int | None, Tensor] = field(default_factory=dict)
+    masks: dict[int | None, Tensor] = field(default_factory=dict, init=False)
 
     def mask(self, window: int | None) -> Tensor:
         if window not in self.masks:
@@ -127,7 +127,7 @@ def _soft_capped(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, sc
     """SDPA has no soft cap. Scores stay in float32, because near Gemma's cap of 50 bf16 steps by 0.25."""
     with torch.autocast(queries.device.type, enabled=False):
         scores = (queries.float() @ keys.float().mT).mul_(scale / cap).tanh_().mul_(cap)
-        weights = scores.masked_fill_(~mask, -torch.inf).softmax(-1)
+        weights: Tensor = scores.masked_fill_(~mask, -torch.inf).softmax(-1)
         return weights.to(values.dtype) @ values
 
 

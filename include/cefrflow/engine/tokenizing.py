@@ -55,5 +55,5 @@ class Tokenizer:
         return [part for token in ids for part in (self._spelled_out(token) if token in self._markers else [token])]
 
     def _spelled_out(self, marker: int) -> TokenIds:
-        letters = (self._backend.token_to_id(letter) for letter in self._backend.id_to_token(marker))
+        letters = (self._backend.token_to_id(letter) for letter in str(self._backend.id_to_token(marker)))
         return [self._pretrained.unk_token_id if letter is None else letter for letter in letters]

@@ -82,7 +82,8 @@ def load_weights(
         unused=[key for key in loaded[1]["unexpected_keys"] if not _TASK_HEAD.match(key)],
         misshapen=[key for key, *_ in loaded[1]["mismatched_keys"]],
     )
-    return model.eval().requires_grad_(False)
+    model.eval().requires_grad_(False)
+    return model
 
 
 def misfits(slots: dict[str, torch.Tensor], tensors: dict[str, torch.Tensor]) -> dict[str, list[str]]:

@@ -50,7 +50,7 @@ class HubRepo(Destination):
                 parent = self.head()
                 if parent.public or parent.paths & {CARD, MANIFEST}:
                     raise Outpaced
-            operations = [
+            operations: list[CommitOperationAdd | CommitOperationDelete] = [
                 *(CommitOperationAdd(path, file) for path, file in add.items()),
                 *(CommitOperationDelete(path) for path in delete),
             ]

@@ -1,12 +1,11 @@
 """Finds columns by name, and reads their cells as text."""
 
-import unicodedata
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
 import polars as pl
 
-from cefrflow.config.settings import Columns
+from cefrflow.config.settings import Columns, plain_name
 from cefrflow.errors import InputError, some
 
 _Column = TypeVar("_Column")
@@ -15,11 +14,6 @@ USUAL_NAMES = {
     "label": ("label", "level", "cefr_level", "band", "overall"),
     "question": ("question", "prompt"),
 }
-
-
-def plain_name(name: str) -> str:
-    """`CEFR Level ` and `cefr_level` are one name."""
-    return "_".join(unicodedata.normalize("NFC", name).casefold().replace("-", " ").replace("_", " ").split())
 
 
 def text_names(columns: Columns) -> set[str]:

@@ -23,7 +23,8 @@ def read_delimited(content: str, columns: Columns) -> Table:
     headers = {mark: found for mark, rows in heads.items() if (found := header_row(rows, text_names(columns)))}
     if not headers:
         first_rows = [next(filter(any, rows), []) for rows in heads.values()]
-        raise missing_column(max(first_rows, key=len), "text", columns)
+        widest = max(first_rows, key=len)
+        raise missing_column(widest, "text", columns)
     delimiter = max(headers, key=lambda mark: headers[mark][1])
     header = headers[delimiter][0]
     width = len(heads[delimiter][header])

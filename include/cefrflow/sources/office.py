@@ -3,6 +3,7 @@
 import io
 import re
 from dataclasses import replace
+from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
 from cefrflow.config.settings import Columns
@@ -19,6 +20,9 @@ from cefrflow.sources.tables import (
 )
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
+# Deleted and moved-away text, a second copy of each text box, and paragraph settings.
+_NOT_SHOWN = {"del", "moveFrom", "Fallback", "pPr"}
+_SPELLED = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "-"}
 _MOST_CELLS = 50_000_000
 
 
@@ -52,19 +56,20 @@ def read_workbook(data: bytes, columns: Columns) -> list[Table]:
 
 def read_document(data: bytes) -> str:
     """The body with tracked changes applied. Page headers are left out, since a pupil's name is often there."""
-    from docx2python import docx2python
-    from docx2python.iterators import iter_paragraphs
+    with _unpack(data) as archive:
+        main = next((name for name in archive.namelist() if re.fullmatch(r"word/document\d*\.xml", name)), "")
+        try:
+            return _text_of(ElementTree.fromstring(archive.read(main)))
+        except (KeyError, ElementTree.ParseError) as error:
+            raise _damaged() from error
 
-    _unpack(data).close()
-    try:
-        with docx2python(io.BytesIO(data), duplicate_merged_cells=False) as document:
-            paragraphs = ["".join(runs) for runs in iter_paragraphs(document.body_runs)]
-    except (KeyError, SyntaxError, ValueError) as error:
-        raise _damaged() from error
-    # docx2python spells out pictures, footnote marks and links.
-    return re.sub(
-        r"----(media/|Image alt text|(foot|end)note).*?----(>[^<]*<)?|<a href=[^>]*>|</a>", "", "\n".join(paragraphs)
-    )
+
+def _text_of(element: ElementTree.Element) -> str:
+    """The DOCX libraries either drop tables and insertions, or spell out pictures, links and footnote marks."""
+    tag = element.tag.rpartition("}")[2]
+    if tag == "t":
+        return element.text or ""
+    return "" if tag in _NOT_SHOWN else "".join(map(_text_of, element)) + _SPELLED.get(tag, "")
 
 
 def _unpack(data: bytes) -> ZipFile:

@@ -43,7 +43,7 @@ def _is_record(value: Any) -> bool:
 
 def _table(records: dict[int, Any]) -> Table:
     problems = [None if _is_record(record) else "the row is not a valid JSON object" for record in records.values()]
-    rows = [{} if problem else record for record, problem in zip(records.values(), problems, strict=True)]
+    rows: list[dict[str, Any]] = [{} if problem else record for record, problem in zip(records.values(), problems, strict=True)]
     keys = dict.fromkeys(key for row in rows for key in row)
     require_width(len(keys))
     if not keys and any(problems):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from cefrflow.config.settings import plain_name
 from cefrflow.errors import InputError
-from cefrflow.sources.columns import plain_name
 
 MOST_FILE_BYTES = 1 << 30
 MOST_UNPACKED_BYTES = 2 << 30

@@ -58,16 +58,15 @@ def _best_scale(logits: Tensor, levels: Tensor) -> tuple[float, float]:
     )
 
 
+def _optimizer(head: nn.Module) -> torch.optim.Optimizer:
+    rates = {"prototypes": 0.002, "log_temperature": 0.01}
+    groups = [{"params": head.get_parameter(name), "lr": rate} for name, rate in rates.items()]
+    return torch.optim.AdamW(groups, weight_decay=0)
+
+
 _OBJECTIVE = Objective(
     new_head=_Head,
-    optimizer=lambda head: torch.optim.AdamW(
-        [
-            {"params": [head.get_parameter("prototypes")]},
-            {"params": [head.get_parameter("log_temperature")], "lr": 0.01},
-        ],
-        lr=0.002,
-        weight_decay=0,
-    ),
+    optimizer=_optimizer,
     loss=lambda logits, levels: cross_entropy(logits, levels, reduction="none"),
     held_out_error=lambda logits, levels: _best_scale(logits, levels)[0],
 )

@@ -1,0 +1,152 @@
+"""The pipeline's own costs at scale, with each step in its own process as under Airflow.
+
+    python benchmarks/store.py MODEL [--texts 1000000] [--vectors 200000]
+
+MODEL is a `prototype` folder, such as the demo's. It grades each night's new texts. The results that are stored
+beforehand are random numbers, since only their amount matters here.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from datetime import date, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from cefrflow import samples
+from cefrflow.annotators.model import Scores
+from cefrflow.config.loading import load_config
+from cefrflow.pipeline.annotate import commit_results
+from cefrflow.pipeline.pin import pin_model
+from cefrflow.pipeline.plan import plan, still_pending
+from cefrflow.store.store import Store
+
+SENTENCES = [row["text"] for row in samples.read("swedish")]
+FIRST_DAY = date(2025, 1, 1)
+# The peak that wait4 reports can be inherited from this process, so the worker reads its own.
+WORKER = """
+import os, re, sys
+from cefrflow.pipeline import worker
+leave = os._exit
+def report(status):
+    print("PEAK", re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr, flush=True)
+    leave(status)
+os._exit = report
+worker.main()
+"""
+
+
+class Bench:
+    def __init__(self, folder: Path, annotator: dict[str, str]) -> None:
+        self.folder, self.config, self.count = folder, folder / "cefrflow.yaml", 0
+        (folder / "inbox").mkdir(parents=True)
+        settings = {
+            "sources": [{"path": "inbox"}],
+            "columns": {"date": "day", "learner": "learner"},
+            "annotator": annotator,
+        }
+        self.config.write_text(json.dumps({"pipelines": {"bench": settings}}))
+        self.pipeline = load_config(self.config).pipeline("bench")
+
+    def add(self, count: int, first_day: int, days: int) -> None:
+        numbers = range(self.count, self.count + count)
+        self.count += count
+        rows = {
+            "text": [f"{SENTENCES[number % len(SENTENCES)]} {number}" for number in numbers],
+            "day": [FIRST_DAY + timedelta(first_day + number % days) for number in numbers],
+            "learner": [f"learner {number % 5000}" for number in numbers],
+        }
+        pl.DataFrame(rows).write_csv(path := self.folder / f"inbox/{self.count}.csv")
+        os.utime(path, (0, 0))
+
+    def invent_results(self, width: int) -> None:
+        store, chance = Store(self.pipeline), np.random.default_rng(0)
+        snapshot = pin_model(self.pipeline.annotator, store).snapshot(store)
+        for shard in plan(self.pipeline)["shards"]:
+            for inputs in still_pending(snapshot, shard).select("input").collect().iter_slices(14_000):
+                count = inputs.height
+                scores = Scores(
+                    list(range(count)), chance.standard_normal((count, width), np.float32), [20] * count, [[]] * count
+                )
+                commit_results(store, shard, inputs["input"].to_list(), [scores])
+
+    def step(self, step: str, **arguments: Any) -> tuple[Any, float, float]:
+        """Its result, its seconds from process start to exit, and its peak memory in GB."""
+        request = {"step": step, "config": str(self.config), "pipeline": "bench", "arguments": arguments}
+        start, pipe = time.perf_counter(), subprocess.PIPE
+        with subprocess.Popen(
+            [sys.executable, "-c", WORKER], stdin=pipe, stdout=pipe, stderr=pipe, text=True
+        ) as worker:
+            assert worker.stdin and worker.stdout and worker.stderr
+            print(json.dumps(request), file=worker.stdin, flush=True)
+            outcome, log = json.loads(worker.stdout.readlines()[-1]), worker.stderr.read()
+        assert "result" in outcome, (outcome, log)
+        return outcome["result"], time.perf_counter() - start, int(log.rpartition("PEAK")[2]) * 1024 / 1e9
+
+    def night(self, name: str) -> float:
+        ingested, *ingest = self.step("ingest")
+        planned, *planning = self.step("plan")
+        annotating = sum(self.step("annotate", shard=shard)[1] for shard in planned["shards"])
+        gate = self.step("gate", ingested=ingested, shards=planned["shards"])[1]
+        published, publish, _ = self.step("publish")
+        steps = {"ingest": ingest[0], "plan": planning[0], "annotate": annotating, "gate": gate, "publish": publish}
+        parts = ", ".join(f"{step} {seconds:.1f}" for step, seconds in steps.items())
+        print(f"  {name}: {sum(steps.values()):.1f} s ({parts}); uploaded {published['uploaded_bytes']:,} bytes")
+        return sum(steps.values())
+
+
+def nights(folder: Path, model: Path, stored: int) -> float:
+    print(f"{stored:,} stored texts over 365 days")
+    bench = Bench(folder, {"kind": "prototype", "model": str(model.absolute())})
+    bench.add(stored, 0, 365)
+    _, seconds, peak = bench.step("ingest")
+    print(f"  ingest: {stored / seconds:,.0f} rows/s, peak {peak:.2f} GB")
+    bench.invent_results(6)
+    published, seconds, peak = bench.step("publish")
+    print(f"  first publish: {seconds:.1f} s, {published['uploaded_bytes']:,} bytes, peak {peak:.2f} GB")
+    bench.night("nothing new")
+    start = time.perf_counter()
+    command = [Path(sys.executable).with_name("cefrflow"), "run", "bench", "--config", bench.config]
+    for _ in range(2):  # the first makes Airflow's database
+        start = time.perf_counter()
+        subprocess.run(command, check=True, capture_output=True)
+    print(f"  nothing new, through `cefrflow run`: {time.perf_counter() - start:.1f} s")
+    bench.add(1000, 365, 1)
+    return bench.night("1,000 new")
+
+
+def vectors(folder: Path, model: Path, count: int) -> None:
+    bench = Bench(folder, {"kind": "vectors", "model": str(model.absolute())})
+    bench.add(count, 0, 365)
+    bench.step("ingest")
+    bench.invent_results(2304)
+    published, seconds, peak = bench.step("publish")
+    print(f"{published['rows']:,} shuffled vectors of 2304: published in {seconds:.1f} s, peak {peak:.2f} GB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--texts", type=int, default=1_000_000)
+    parser.add_argument("--vectors", type=int, default=200_000)
+    options = parser.parse_args()
+    if options.texts:
+        with TemporaryDirectory() as scratch:
+            small, large = (
+                nights(Path(scratch, str(stored)), options.model, stored) for stored in (10_000, options.texts)
+            )
+        print(f"A night of 1,000 takes {large / small:.2f} times as long in the larger store")
+    for count in (options.vectors // 2, options.vectors) if options.vectors else ():
+        with TemporaryDirectory() as scratch:
+            vectors(Path(scratch), options.model, count)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""The DAGs and operators in real Airflow, with no scheduler."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from cefrflow.deployment.home import Home
+from support import ROOT
+from support.project import NAME
+
+pytestmark = pytest.mark.airflow
+TEXTS = ["Jag heter Sara och bor i Lund.", "Vi bor i ett gult hus.", "Det är kallt ute i dag."]
+
+
+def in_airflow(project, script):
+    home = Home(project.config)
+    home.folder.mkdir(exist_ok=True)
+    done = subprocess.run([sys.executable, "-P", "-c", script], env=home.environment(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads(done.stdout.rpartition("RESULT")[2].splitlines()[0])
+
+
+def test_parsing_is_light_and_one_mistake_takes_no_other_dag_down(project):
+    """Pitfalls 17, 18 and 22."""
+    with project.config.open("w") as file:
+        file.write(
+            "timezone: Europe/Stockholm\npipelines:\n"
+            "  good: {sources: [{hub: a/b}], annotator: vectors}\n"
+            "  paused: {enabled: false, sources: [{path: in}], annotator: band}\n"
+            "  bad: {sources: [{path: in}], annotator: {kind: band, modle: x}}\n"
+            "  'bad name': {sources: [{path: in}], annotator: band}\n"
+        )
+    found = in_airflow(
+        project,
+        """
+import json, sys
+from airflow.dag_processing.dagbag import DagBag
+connections = []
+sys.addaudithook(lambda event, args: event in ("socket.connect", "socket.getaddrinfo") and connections.append(event))
+bag = DagBag()
+heavy = {"torch", "transformers", "sklearn", "datasets", "polars", "deltalake", "huggingface_hub"} & sys.modules.keys()
+dags = {name: [type(dag.timetable).__name__, dag.description] for name, dag in bag.dags.items()}
+shards = bag.dags["good"].get_task("annotate")
+print("RESULT", json.dumps([list(heavy), connections, bag.import_errors, dags, shards.pool, shards.queue]))
+""",
+    )
+    heavy, connections, errors, dags, pool, queue = found
+    assert (heavy, connections, errors, pool, queue) == ([], [], {}, "gpu", "gpu")
+    assert dags.keys() == {"good", "paused", "bad", "bad_name.misnamed", "cefrflow_upkeep"}
+    assert (dags["good"][0], dags["paused"][0]) == ("CronDataIntervalTimetable", "NullTimetable")
+    assert "pipelines.bad.annotator.modle" in dags["bad"][1]
+
+
+def test_the_operators_work_in_someone_else_s_dag_and_keep_xcom_small(vector_project, tmp_path):
+    """Pitfalls 17 to 19: a run with no date, a parent that never loads torch, and only counts in XCom."""
+    vector_project.write("a.csv", [f"{TEXTS[0]} {number}" for number in range(300)])
+    (tmp_path / "own").mkdir()
+    example = (ROOT / "docs/operators.md").read_text().split("```python\n")[1].split("```")[0]
+    (tmp_path / "own/mine.py").write_text(example.replace("swedish_sentences", NAME))
+    Home(vector_project.config).prepare()
+    state, loaded_torch = in_airflow(
+        vector_project,
+        f"""
+import json, os, runpy, sys
+os.environ["AIRFLOW__CORE__DAGS_FOLDER"] = "{tmp_path}/own"
+run = runpy.run_path("{tmp_path}/own/mine.py")["dag"].test(logical_date=None)
+print("RESULT", json.dumps([run.state, "torch" in sys.modules]))
+""",
+    )
+    assert (state, loaded_torch, len(vector_project.rows())) == ("success", False, 300)
+    with closing(sqlite3.connect(Home(vector_project.config).database)) as database:
+        values = [value for (value,) in database.execute("select value from xcom")]
+    assert len(values) >= 5
+    assert max(map(len, values)) < 1000
+    assert "Sara" not in str(values)
+
+
+def test_a_sql_source_is_read_through_its_connection(project, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "school.db")) as database, database:
+        database.execute("create table answers (nr integer, svar text, dag date)")
+        database.executemany(
+            "insert into answers values (?, ?, ?)", [(n, text, f"2026-03-0{n + 1}") for n, text in enumerate(TEXTS)]
+        )
+    source = {"sql": "select * from answers where svar like '%.'", "connection": "lms"}
+    project.configure(sources=[source], columns={"id": "nr", "text": "svar", "date": "dag"})
+    assert "no Airflow connection lms" in project.cli("check", check=False).stdout
+    Home(project.config).airflow(
+        "connections", "add", "lms", "--conn-type", "sqlite", "--conn-host", str(tmp_path / "school.db")
+    )
+    said = project.cli("run", NAME, "--from", "2026-03-02", "--to", "2026-03-03").stdout
+    assert "3 new" in said
+    assert [(row["id"], row["text"], row["source"]) for row in project.rows()] == [
+        ("1", TEXTS[1], "database"),
+        ("2", TEXTS[2], "database"),
+    ]
+
+
+def test_a_failed_run_exits_non_zero_with_the_reason_and_notifies(project, tmp_path):
+    arguments = {"path": str(tmp_path / "sent"), "message": "{{ dag.dag_id }} failed"}
+    project.configure(top={"notify": {"notifier": "support.notifier.FileNotifier", "arguments": arguments}})
+    project.write("a.csv", f"{TEXTS[0]}\n")
+    done = project.cli("run", NAME, check=False, env={"PYTHONPATH": str(ROOT / "tests")})
+    assert done.returncode == 1
+    assert "gate failed: 1 of the 1 rows" in done.stderr
+    assert (tmp_path / "sent").read_text() == f"{NAME} failed"
+    log = (Home(project.config).logs / "cli.log").read_text()
+    assert "No column is called text" in log
+    assert "Sara" not in log

@@ -1,0 +1,171 @@
+"""The commands that need no Airflow. They run in this process, which has the model libraries loaded already."""
+
+import csv
+import json
+import zipfile
+
+import fastexcel
+import pyarrow.parquet as pq
+import pytest
+from typer.testing import CliRunner
+
+from cefrflow import samples
+from cefrflow.cli.app import app
+from cefrflow.config.loading import load_config
+from cefrflow.errors import CefrflowError
+from support.hub import READ_TOKEN
+from support.project import NAME, cefrflow, write
+
+TEXTS = ["Vi bor i ett gult hus.", "=1+1", "Det är kallt ute i dag.", "a;=2+2"]
+
+
+def command(*arguments, typed=None, fails=None):
+    result = CliRunner().invoke(app, list(map(str, arguments)), input=typed)
+    if fails:
+        assert isinstance(result.exception, CefrflowError)
+        assert fails in str(result.exception)
+    elif result.exception:
+        raise result.exception
+    return result.stdout
+
+
+def test_annotate_keeps_every_row_its_order_and_its_columns(tmp_path, prototype):
+    first = write(
+        tmp_path / "a.csv",
+        [{"nr": "007", "Sentence": TEXTS[0], "level": "A1"}, {"nr": "8", "Sentence": "", "level": ""}],
+    )
+    second = write(tmp_path / "b.jsonl", json.dumps({"text": TEXTS[2], "nr": 9}))
+    command("annotate", "prototype", first, second, first, "--model", prototype, "-o", tmp_path / "out.parquet")
+    rows = pq.read_table(tmp_path / "out.parquet").to_pylist()
+    assert [(row["nr"], row["input_level"]) for row in rows] == [
+        ("007", "A1"),
+        ("8", ""),
+        ("9", None),
+        ("007", "A1"),
+        ("8", ""),
+    ]
+    assert [row["level"] is None for row in rows] == [False, True, False, False, True]
+    assert rows[0]["probabilities"] == pytest.approx(rows[3]["probabilities"], abs=0.03)
+    assert rows[1]["flags"] == ["empty"]
+
+
+def test_annotate_prints_vectors_with_normalised_labels(tmp_path, gemma):
+    file = write(tmp_path / "a.csv", [{"text": "Hello.", "cefr_level": "a2+"}, {"text": "", "cefr_level": "B"}])
+    printed = command("annotate", "vectors", file, "--model", gemma, "--layer", "2", "--set", "max_tokens=3")
+    first, second = map(json.loads, printed.splitlines())
+    assert (first["input_cefr_level"], first["cefr_level"], first["flags"], len(first["hidden_vector"])) == (
+        "a2+",
+        "A2",
+        ["truncated"],
+        64,
+    )
+    assert (second["hidden_vector"], second["cefr_level"]) == (None, None)
+
+
+def test_annotate_refuses_before_loading_a_model(tmp_path):
+    file = write(tmp_path / "a.csv", "id,text\n1,Ja, tack\n")
+    command("annotate", "prototype", file, "--model", "./none", fails="a.csv: row 2: the row has 3 cells")
+    command("annotate", "prototype", file, "--model", "./none", "-o", file, fails="one of the input files")
+    command("annotate", "prototype", file, "--model", "./none", "-o", tmp_path / "a.pdf", fails=".parquet")
+    command("annotate", "prototype", file, "--layer", "2", fails="no setting layer")
+    command("annotate", "prototype", file, "--set", "max_tokens=many", fails="max_tokens")
+
+
+def test_the_prompt_grades_what_is_typed(prototype, band):
+    assert command("annotate", "prototype", "--model", prototype, typed="Hej på dig.\nTack.\n").count("confidence") == 2
+    assert command("annotate", "band", "--model", band, typed="Why?\nFirst line.\n\nSecond.\n.\n").count("sigma") == 1
+
+
+def test_train_saves_a_timestamped_folder_that_annotate_loads(tmp_path, bert, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file = write(
+        tmp_path / "a.csv", [{"svar": row["text"], "nivå": row["label"]} for row in samples.read("swedish")[::6]]
+    )
+    command("train", "prototype", file, fails="Add --frozen")
+    assert "on 20 texts" in command(
+        "train", "prototype", file, "--base", bert, "--frozen", "--text-column", "svar", "--label-column", "nivå"
+    )
+    (folder,) = tmp_path.glob("models/prototype-20*")
+    assert (
+        len(
+            command(
+                "annotate", "prototype", file, "--model", folder.relative_to(tmp_path), "--text-column", "svar"
+            ).splitlines()
+        )
+        == 20
+    )
+
+
+def test_exports_hold_the_dataset_and_no_formula(project, tmp_path):
+    project.write("a.csv", TEXTS)
+    project.run()
+    for suffix in ("parquet", "jsonl", "csv", "xlsx"):
+        assert "4 rows" in command("export", NAME, "-o", tmp_path / f"out.{suffix}", "--config", project.config)
+    assert pq.read_table(tmp_path / "out.parquet").to_pylist() == project.rows()
+    assert sorted(json.loads(line)["text"] for line in (tmp_path / "out.jsonl").read_text().splitlines()) == sorted(
+        TEXTS
+    )
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig") as file:
+        assert {row["text"] for row in csv.DictReader(file)} == {*TEXTS, "'=1+1"} - {"=1+1"}
+    assert sorted(fastexcel.read_excel(tmp_path / "out.xlsx").load_sheet(0).to_polars()["text"]) == sorted(TEXTS)
+    assert b"<f>" not in zipfile.ZipFile(tmp_path / "out.xlsx").read("xl/worksheets/sheet1.xml")
+
+
+def test_a_text_too_long_for_a_cell_is_refused_and_not_cut(tmp_path, prototype):
+    file = write(tmp_path / "a.csv", ["ord " * 9000])
+    command("annotate", "prototype", file, "--model", prototype, "-o", tmp_path / "out.xlsx", fails="32,767")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
+
+
+def test_status_publish_and_the_list_of_rejects(project, tmp_path):
+    config = "--config", project.config
+    project.write("a.csv", "text,kurs\nHej på dig.,a\n,b\n")
+    project.ingest()
+    said = command("status", *config)
+    assert all(part in said for part in ("pending    1", "nothing yet", "a.csv, row 3: the text is empty"))
+    project.compute()
+    assert "Published 1 row" in command("publish", NAME, *config)
+    assert "published  1 rows" in command("status", NAME, *config)
+    command("export", NAME, "--rejects", "-o", tmp_path / "rejects.jsonl", *config)
+    assert json.loads((tmp_path / "rejects.jsonl").read_text())["row"] == 3
+
+
+def test_check_says_how_to_fix_each_failure_and_changes_nothing(project, hub, monkeypatch):
+    project.configure(publish={"repo": "school/levels"}).write("a.csv", TEXTS)
+    assert command("check", "--config", project.config).count("  ok  ") == 4
+    monkeypatch.setenv("HF_TOKEN", READ_TOKEN)
+    project.configure(columns={"text": "svar"}, annotator={"model": "lab/none"})
+    said = command("check", "--config", project.config, fails="3 checks failed")
+    assert all(fix in said for fix in ("columns.text", "Check the spelling", "write access"))
+    assert (hub.repos, project.stored()) == ({}, [])
+
+
+def test_init_switches_on_only_the_swedish_pipeline_and_never_overwrites(tmp_path):
+    command("init", tmp_path / "new")
+    config = load_config(tmp_path / "new/cefrflow.yaml")
+    enabled = {name: pipeline.enabled for name, pipeline in config.pipelines.items()}
+    assert enabled == {"swedish_sentences": True, "gemma_vectors": False, "ielts_essays": False}
+    assert {path.name for path in (tmp_path / "new/inbox").iterdir()} == {"swedish", "english", "ielts"}
+    command("init", tmp_path / "new", fails="exists already")
+    command("demo", tmp_path / "new", fails="not empty")
+
+
+def test_a_mistake_is_a_message_and_status_1(tmp_path):
+    done = cefrflow("run", "x", cwd=tmp_path, check=False)
+    assert (done.returncode, "cefrflow init" in done.stderr) == (1, True)
+
+
+@pytest.mark.airflow
+@pytest.mark.downloads
+def test_the_demo_leaves_three_datasets_that_load(tmp_path, load_dataset):
+    said = cefrflow("demo", cwd=tmp_path).stdout
+    assert "mechanics only" in said
+    assert "init my-corpus" in said.splitlines()[-1]
+    datasets = {path.name: load_dataset(path) for path in (tmp_path / "cefrflow-demo/datasets").iterdir()}
+    assert {name: len(rows) for name, rows in datasets.items()} == {
+        "gemma_vectors": 120,
+        "swedish_sentences": 30,
+        "ielts_essays": 8,
+    }
+    truth = {row["text"]: row["label"] for row in samples.read("swedish")}
+    assert sum(row["level"][0] == truth[row["text"]][0] for row in datasets["swedish_sentences"]) >= 20

@@ -1,0 +1,163 @@
+"""Batching, memory, precision and the check at load."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
+from transformers import AttentionInterface
+
+import cefrflow
+from cefrflow.engine import attention, hardware
+from cefrflow.engine.hardware import Hardware
+from cefrflow.engine.packing import batch_end, pack
+from cefrflow.errors import ModelError, TransientError
+from support import plain
+
+token_lists = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=8), min_size=1, max_size=20).map(sorted)
+
+
+def altered(model, tmp_path, change):
+    copy = shutil.copytree(model, tmp_path / "altered")
+    tensors = load_file(copy / "model.safetensors")
+    change(tensors)
+    save_file(tensors, copy / "model.safetensors")
+    return copy
+
+
+@given(token_lists)
+def test_a_pack_holds_each_distinct_prefix_once_and_every_text_whole(texts):
+    row = pack(texts, share_prefixes=True)
+    assert len(row.tokens) == len({tuple(text[: end + 1]) for text in texts for end in range(len(text))})
+    for text, start in zip(texts, row.starts, strict=True):
+        path = row.paths[start : start + len(text)]
+        assert (row.tokens[path].tolist(), row.positions[path].tolist()) == (text, list(range(len(text))))
+
+
+@given(token_lists, st.integers(1, 30), st.booleans())
+def test_a_batch_is_as_full_as_its_budget_allows(texts, budget, share):
+    end = batch_end(texts, 0, budget, share_prefixes=share, same_length=False)
+    assert end == 1 or len(pack(texts[:end], share_prefixes=share).tokens) <= budget
+    assert end == len(texts) or len(pack(texts[: end + 1], share_prefixes=share).tokens) > budget
+
+
+def test_only_the_needed_blocks_run(gemma):
+    model = cefrflow.load("vectors", gemma, layer=1)
+    ran = []
+    for name, module in model.engine.backbone.model.named_modules():
+        module.register_forward_hook(lambda *_, name=name: ran.append(name))
+    model.annotate(["Hello there."])
+    assert [name for name in ran if name.endswith("mlp")] == ["layers.0.mlp"]
+    assert len(model.engine.backbone.model.layers) == 2
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError("CUDA out of memory"), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
+)
+def test_out_of_memory_shrinks_the_batch_and_goes_on(gemma, sentences, error):
+    model = cefrflow.load("vectors", gemma, precision="fp32")
+    room = 150
+
+    def small_device(_module, inputs):
+        if inputs[0].shape[1] > room:
+            raise error
+
+    model.engine.backbone.model.layers[2].mlp.register_forward_pre_hook(small_device)
+    np.testing.assert_allclose(plain.matrix(model.annotate(sentences)), plain.vectors(gemma, sentences), atol=1e-4)
+    assert model.engine.batch_tokens < 2 * room
+    with pytest.raises(TransientError, match="lower max_tokens"):
+        model.annotate(["word " * room])
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_fast_path_that_drops_the_soft_cap_is_refused_at_load(gemma, monkeypatch, precision):
+    """Pitfall 2."""
+
+    def uncapped(*arguments, **options):
+        return attention.packed_attention(*arguments, **options | {"softcap": None})
+
+    monkeypatch.setitem(AttentionInterface._global_mapping, attention.PACKED_ATTENTION, uncapped)
+    with pytest.raises(ModelError, match="differ from plain Transformers"):
+        cefrflow.load("vectors", gemma, precision=precision)
+
+
+def test_values_past_the_fp16_range_come_out_whole(gemma, sentences, tmp_path):
+    """Pitfall 3."""
+    loud = altered(
+        gemma, tmp_path, lambda tensors: tensors["model.layers.0.post_feedforward_layernorm.weight"].mul_(1e7)
+    )
+    expected = plain.vectors(loud, sentences, layer=2)
+    table = cefrflow.load("vectors", loud, layer=2, precision="bf16").annotate(sentences)
+    assert np.abs(plain.matrix(table)).max() > 65504
+    assert plain.cosines(plain.matrix(table), expected).min() >= 0.999
+    assert not any(table["flags"].to_pylist())
+
+
+def test_a_row_that_overflows_in_bf16_is_redone_in_fp32(gemma, sentences):
+    model = cefrflow.load("vectors", gemma, precision="bf16")
+    mlp = model.engine.backbone.model.layers[1].mlp
+    mlp.register_forward_hook(lambda _module, _inputs, output: output / 0 if output.dtype == torch.bfloat16 else output)
+    table = model.annotate(sentences[:5])
+    assert not any(table["flags"].to_pylist())
+    assert plain.cosines(plain.matrix(table), plain.vectors(gemma, sentences[:5])).min() >= 0.999
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_one_text_s_nan_is_flagged_and_reaches_no_other(gemma, sentences, tmp_path, precision):
+    """Pitfall 1. "$" sorts first, so it is the text that computes the BOS which all the others share."""
+    dollar = plain.AutoTokenizer.from_pretrained(gemma).convert_tokens_to_ids("$")
+    broken = altered(gemma, tmp_path, lambda tensors: tensors["model.embed_tokens.weight"][dollar].fill_(torch.inf))
+    table = cefrflow.load("vectors", broken, precision=precision).annotate(["$", *sentences])
+    assert table["flags"].to_pylist() == [["sanitized"], *[[]] * len(sentences)]
+    assert not plain.matrix(table)[0].any()
+    assert plain.cosines(plain.matrix(table)[1:], plain.vectors(gemma, sentences)).min() >= 0.999
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda tensors: tensors.pop("model.layers.3.mlp.up_proj.weight"), "missing weights .*up_proj"),
+        (lambda tensors: tensors.update({"model.layers.9.gate": torch.ones(2)}), "unused weights .*gate"),
+        (lambda tensors: tensors.update({"model.norm.weight": torch.ones(2)}), "misshapen weights .*norm"),
+        (lambda tensors: tensors["model.norm.weight"].fill_(torch.nan), "not finite"),
+    ],
+)
+def test_weights_that_do_not_fit_are_refused(gemma, tmp_path, change, said):
+    with pytest.raises(ModelError, match=said):
+        cefrflow.load("vectors", altered(gemma, tmp_path, change))
+
+
+def test_a_model_too_large_is_refused_before_its_weights_are_downloaded(hub, gemma, monkeypatch):
+    hub.add("lab/large", gemma, kind="models")
+    monkeypatch.setattr(hardware, "_free_host_bytes", lambda: 1000)
+    with pytest.raises(ModelError, match=r"needs .* GB .* smaller model"):
+        cefrflow.load("vectors", "lab/large", device="cpu")
+    assert not any(path.endswith("safetensors") for _, path in hub.requests)
+
+
+@pytest.mark.parametrize(("major", "dtype"), [(9, torch.bfloat16), (8, torch.bfloat16), (7, torch.float32)])
+def test_a_gpu_is_chosen_when_there_is_one_and_gets_bf16_if_it_has_it(monkeypatch, major, dtype):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _device: (major, 0))
+    assert Hardware.choose() == Hardware(torch.device("cuda"), dtype)
+    with pytest.raises(ModelError, match="sees 1 GPUs"):
+        Hardware.choose("cuda:1")
+
+
+@pytest.mark.parametrize(("capable", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_a_cpu_gets_bf16_only_if_it_has_the_instructions(monkeypatch, capable, dtype):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: capable)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
+    assert Hardware.choose("cpu").dtype == dtype
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_the_gpu_is_used_and_its_batches_are_sized_from_free_memory(gemma):
+    """With a GPU, every agreement test runs on it too, since `auto` picks it."""
+    engine = cefrflow.load("vectors", gemma).engine
+    assert {parameter.device.type for parameter in engine.backbone.model.parameters()} == {"cuda"}
+    assert engine.batch_tokens > 2048

@@ -1,0 +1,50 @@
+"""Sources, the store and the dataset on a loopback S3."""
+
+import boto3
+import fsspec
+import pytest
+from moto.server import ThreadedMotoServer
+
+from cefrflow.pipeline.forget import forget
+from cefrflow.pipeline.upkeep import upkeep
+from support.project import read_dataset
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    environment = {
+        "AWS_ENDPOINT_URL": "http://{}:{}".format(*server.get_host_and_port()),
+        "AWS_ACCESS_KEY_ID": "testing",
+        "AWS_SECRET_ACCESS_KEY": "testing",
+        "AWS_REGION": "us-east-1",
+        "AWS_ALLOW_HTTP": "true",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    yield boto3.resource("s3", region_name="us-east-1").create_bucket(Bucket="school")
+    server.stop()
+
+
+def test_nights_erasure_and_upkeep_on_s3(project, bucket, tmp_path):
+    def published(copy):
+        fsspec.filesystem("s3", skip_instance_cache=True).get(
+            "school/store/nightly/dataset/", f"{tmp_path / copy}/", recursive=True
+        )
+        return [(str(row["day"]), row["text"]) for row in read_dataset(tmp_path / copy)]
+
+    project.configure(
+        top={"store": "s3://school/store"}, sources=[{"path": "s3://school/in/{day}"}], columns={"learner": "elev"}
+    )
+    assert project.run()["rows"] == 0
+    bucket.put_object(Key="in/2026-03-01/a.csv", Body="text,elev\nHej på dig.,Sara\n".encode())
+    project.run()
+    bucket.put_object(Key="in/2026-03-01/a.csv", Body="text,elev\nHej på dig.,Sara\nGod dag.,Omar\n".encode())
+    project.run()
+    assert sorted(published("first")) == [("2026-03-01", "God dag."), ("2026-03-01", "Hej på dig.")]
+    assert forget(project.pipeline, learners=["Sara"]).source_files == ["s3://school/in/2026-03-01/a.csv"]
+    upkeep(project.pipeline)
+    assert published("second") == [("2026-03-01", "God dag.")]
+    assert (project.run()["commit"], project.ingested["files"], project.computed) == (None, 0, 0)

@@ -1,0 +1,21 @@
+"""The worker, killed KILL_AFTER seconds into its step or unable to write a file past FILE_BYTES."""
+
+import os
+import resource
+import signal
+import sys
+import threading
+
+from cefrflow.pipeline import annotate, ingest, publish, worker  # noqa: F401 - so that the time goes to the step itself
+
+if sys.argv[1:] == ["annotate"]:
+    from transformers import BertModel  # noqa: F401
+
+    from cefrflow.annotators import prototype_model  # noqa: F401
+
+annotate.COMMIT_SECONDS = 0.05
+if "KILL_AFTER" in os.environ:
+    threading.Timer(float(os.environ["KILL_AFTER"]), os.kill, [os.getpid(), signal.SIGKILL]).start()
+if "FILE_BYTES" in os.environ:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(os.environ["FILE_BYTES"]),) * 2)
+worker.main()
