@@ -83,7 +83,7 @@ def _snapshot(name: str, revision: str, patterns: tuple[str, ...], *, show_progr
 
     class Silent(tqdm):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
-            super().__init__(*args, **kwargs | {"disable": True})
+            super().__init__(*args, **kwargs | {"disable": True})  # type: ignore[no-untyped-call]
 
     with _explained(name, revision):
         folder = snapshot_download(

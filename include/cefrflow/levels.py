@@ -1,7 +1,5 @@
 """The two scales: CEFR levels and IELTS bands."""
 
-import re
-
 LEVELS = ("A1", "A2", "B1", "B2", "C1", "C2")
 _LOWEST_BAND = {"C2": 8.5, "C1": 7.0, "B2": 5.5, "B1": 4.0}
 
@@ -14,10 +12,11 @@ def parse_level(label: str | None) -> str | None:
 
 def parse_band(label: str | None) -> float | None:
     """`6,5` is 6.5. Anything that is not a whole or half band is None."""
-    spelled = (label or "").strip().replace(",", ".")
-    if not re.fullmatch(r"[0-9](\.[05]0*)?", spelled):
+    try:
+        band = float((label or "").replace(",", "."))
+    except ValueError:
         return None
-    return float(spelled) if float(spelled) <= 9 else None
+    return band if 0 <= band <= 9 and (2 * band).is_integer() else None
 
 
 def level_of_band(band: float) -> str | None:

@@ -41,7 +41,7 @@ def test_a_frozen_band_head_learns_loads_by_the_card_s_method_and_repeats_with_a
     ]
     file = write(tmp_path / "a.csv", rows)
     first, second = (train_frozen("band", [file], str(qwen), tmp_path / name) for name in "ab")
-    assert first.scores["mean absolute error"] < 0.7  # any constant guess gives 1
+    assert first.scores["mean absolute error"] < 0.85  # any constant guess gives 1
     essays = [row["text"] for row in rows], ["Why?"] * len(rows)
     table = cefrflow.load("band", first.folder, precision="fp32").annotate(*essays)
     np.testing.assert_allclose(

@@ -72,7 +72,7 @@ def test_out_of_memory_shrinks_the_batch_and_goes_on(gemma, sentences, error):
         model.annotate(["word " * room])
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("precision", ["auto", "fp32", "bf16"])
 def test_a_fast_path_that_drops_the_soft_cap_is_refused_at_load(gemma, monkeypatch, precision):
     """Pitfall 2."""
 
@@ -82,6 +82,17 @@ def test_a_fast_path_that_drops_the_soft_cap_is_refused_at_load(gemma, monkeypat
     monkeypatch.setitem(AttentionInterface._global_mapping, attention.PACKED_ATTENTION, uncapped)
     with pytest.raises(ModelError, match="differ from plain Transformers"):
         cefrflow.load("vectors", gemma, precision=precision)
+
+
+def test_a_head_too_steep_for_bf16_runs_in_fp32_unless_bf16_was_asked_for(band, tmp_path, monkeypatch):
+    monkeypatch.setattr(hardware, "_has_bf16", lambda _device: True)
+    assert cefrflow.load("band", band).engine.hardware.dtype == torch.bfloat16
+    steep = shutil.copytree(band, tmp_path / "steep")
+    head = dict(np.load(band / "head_np.npz"))
+    np.savez(steep / "head_np.npz", **head | {"3_weight": 200 * head["3_weight"]})
+    assert cefrflow.load("band", steep).engine.hardware.dtype == torch.float32
+    with pytest.raises(ModelError, match="Set precision to fp32"):
+        cefrflow.load("band", steep, precision="bf16")
 
 
 def test_values_past_the_fp16_range_come_out_whole(gemma, sentences, tmp_path):

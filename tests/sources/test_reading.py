@@ -77,7 +77,9 @@ def test_a_table_reads_the_same_however_it_was_saved(encoding, delimiter, above)
     assert read("a.csv", data, "id", id="ID") == ["007"] * 3
 
 
-cells = st.text(st.sampled_from("aåß ,;\t\"\n|'=é€"), min_size=1, max_size=12).filter(lambda cell: cell == cell.strip())
+cells = st.text(st.sampled_from("aåß ,;\t\"\n|'=é€"), min_size=1, max_size=12).filter(
+    lambda cell: cell == cell.strip() and " \n" not in cell and "\t\n" not in cell
+)
 
 
 @given(
@@ -92,6 +94,11 @@ def test_any_cells_survive_a_round_trip(rows, delimiter, encoding):
 
 def test_in_a_file_of_one_column_a_comma_is_text():
     assert read("a.csv", 'text\nJa, tack; gärna.\n"Nej, tack."\n\ntext\n') == ["Ja, tack; gärna.", "Nej, tack."]
+
+
+def test_spaces_that_the_eye_cannot_tell_apart_read_alike():
+    assert read("a.txt", "Jag\xa0bor \r\r\nhär.\t\nSlut.") == ["Jag bor\nhär.\nSlut."]
+    assert read("a.jsonl", '{"text": "a\\u0000"}\r{"text": "b"}') == ["a", "b"]
 
 
 def test_decomposed_letters_are_composed():

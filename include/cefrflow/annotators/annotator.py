@@ -17,7 +17,7 @@ from cefrflow.errors import ConfigError
 
 if TYPE_CHECKING:
     from cefrflow.annotators.model import Model
-    from cefrflow.engine.engine import Engine, Recipe
+    from cefrflow.engine.hardware import Hardware
 
 Raw = NDArray[np.float32]
 Checkpoints = dict[str, Checkpoint]
@@ -71,8 +71,14 @@ class Annotator(ABC):
         elsewhere = {"model", "base", "revision", "device", "batch_tokens"}
         return {key: value for key, value in asdict(self).items() if key not in elsewhere and value is not None}
 
+    def load(self, checkpoints: Checkpoints) -> "Model":
+        from cefrflow.engine.self_check import load_proven
+
+        return load_proven(lambda hardware: self.build(checkpoints, hardware), self.device, self.precision)
+
     @abstractmethod
-    def load(self, checkpoints: Checkpoints) -> "Model": ...
+    def build(self, checkpoints: Checkpoints, hardware: "Hardware") -> "Model":
+        """The one place that may import torch."""
 
     @abstractmethod
     def outputs(self, raw: Raw, flagged: NDArray[np.bool_]) -> dict[str, pa.Array]:
@@ -93,12 +99,6 @@ class Annotator(ABC):
             rows = pa.array(np.cumsum(scored) - 1, mask=~scored)
             columns = {name: column.take(rows) for name, column in self.outputs(raw[scored], flagged[scored]).items()}
         return columns | {"tokens": pa.array(tokens, pa.int32()), "flags": flag_lists}
-
-    def start_engine(self, recipe: "Recipe") -> "Engine":
-        from cefrflow.engine.engine import Engine
-        from cefrflow.engine.hardware import Hardware
-
-        return Engine(recipe, Hardware.choose(self.device, self.precision), self.batch_tokens)
 
 
 def fixed_lists(rows: NDArray[np.floating[Any]]) -> pa.Array:

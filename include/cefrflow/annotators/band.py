@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,9 @@ from cefrflow.annotators.annotator import COVERAGE, Annotator, Checkpoints, Raw,
 from cefrflow.annotators.model import Model
 from cefrflow.checkpoints import Checkpoint
 from cefrflow.levels import level_of_band, parse_band
+
+if TYPE_CHECKING:
+    from cefrflow.engine.hardware import Hardware
 
 MAX_TOKENS = 768
 _SIGMAS_TO_COVER = NormalDist().inv_cdf((1 + COVERAGE) / 2)
@@ -54,10 +57,10 @@ class Band(Annotator):
         config = adapter.json("adapter_config.json", "base_model_name_or_path")
         return {"model": adapter, "base": Checkpoint.locate(config["base_model_name_or_path"], config.get("revision"))}
 
-    def load(self, checkpoints: Checkpoints) -> Model:
+    def build(self, checkpoints: Checkpoints, hardware: "Hardware") -> Model:
         from cefrflow.annotators.band_model import BandModel
 
-        return BandModel(self, checkpoints)
+        return BandModel(self, checkpoints, hardware)
 
     def outputs(self, raw: Raw, flagged: NDArray[np.bool_]) -> dict[str, pa.Array]:
         mu, sigma = raw.T

@@ -11,7 +11,8 @@ from cefrflow.annotators.annotator import Checkpoints, Raw
 from cefrflow.annotators.band import Band
 from cefrflow.annotators.model import Model
 from cefrflow.checkpoints import Checkpoint
-from cefrflow.engine.engine import Recipe
+from cefrflow.engine.engine import Engine, Recipe
+from cefrflow.engine.hardware import Hardware
 from cefrflow.engine.weights import misfits, require_exact_fit
 from cefrflow.errors import ModelError
 
@@ -40,15 +41,14 @@ def mu_and_sigma(output: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class BandModel(Model):
-    def __init__(self, annotator: Band, checkpoints: Checkpoints) -> None:
+    def __init__(self, annotator: Band, checkpoints: Checkpoints, hardware: Hardware) -> None:
         adapter = checkpoints["model"]
         meta = adapter.json("meta.json", "instruct", "temperature")
         adapter.require_format(meta, FORMAT_VERSION)
         self.instruct, self.temperature = meta["instruct"], float(meta["temperature"])
         head_weights = _read_head(adapter)
-        super().__init__(
-            annotator, annotator.start_engine(band_recipe(checkpoints["base"], annotator.max_tokens, adapter))
-        )
+        recipe = band_recipe(checkpoints["base"], annotator.max_tokens, adapter)
+        super().__init__(annotator, Engine(recipe, hardware, annotator.batch_tokens))
         self.layers = band_head(self.engine.width, len(head_weights.get("0.bias", range(HEAD_WIDTH))))
         slots = self.layers.state_dict()
         require_exact_fit(f"{HEAD_FILE} of {adapter.name}", **misfits(slots, head_weights))

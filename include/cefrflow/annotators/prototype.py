@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,9 @@ from cefrflow.annotators.model import Model
 from cefrflow.checkpoints import Checkpoint
 from cefrflow.errors import ModelError
 from cefrflow.levels import LEVELS, parse_level
+
+if TYPE_CHECKING:
+    from cefrflow.engine.hardware import Hardware
 
 MODEL_TYPE = "cefr_prototype"
 MAX_TOKENS = 128
@@ -63,10 +66,10 @@ class Prototype(Annotator):
             checkpoints["base"] = Checkpoint.locate(encoder)
         return checkpoints
 
-    def load(self, checkpoints: Checkpoints) -> Model:
+    def build(self, checkpoints: Checkpoints, hardware: "Hardware") -> Model:
         from cefrflow.annotators.prototype_model import PrototypeModel
 
-        return PrototypeModel(self, checkpoints)
+        return PrototypeModel(self, checkpoints, hardware)
 
     def outputs(self, raw: Raw, flagged: NDArray[np.bool_]) -> dict[str, pa.Array]:
         probabilities = softmax(raw.astype(np.float64))

@@ -15,7 +15,8 @@ from cefrflow.annotators import flags
 from cefrflow.annotators.annotator import Checkpoints, Raw
 from cefrflow.annotators.model import Model
 from cefrflow.annotators.prototype import Prototype, expected_level, softmax
-from cefrflow.engine.engine import Recipe
+from cefrflow.engine.engine import Engine, Recipe
+from cefrflow.engine.hardware import Hardware
 from cefrflow.engine.weights import read_config, read_tensors, require_exact_fit, skeleton
 from cefrflow.errors import ModelError
 from cefrflow.levels import LEVELS
@@ -36,7 +37,7 @@ def similarities(pooled: Tensor, prototypes: Tensor, aggregation: str = "mean_pr
 
 
 class PrototypeModel(Model):
-    def __init__(self, annotator: Prototype, checkpoints: Checkpoints) -> None:
+    def __init__(self, annotator: Prototype, checkpoints: Checkpoints, hardware: Hardware) -> None:
         checkpoint = checkpoints["model"]
         config = checkpoint.json("config.json", "prototypes_per_class", "layer_index")
         checkpoint.require_format(config, FORMAT_VERSION)
@@ -58,7 +59,7 @@ class PrototypeModel(Model):
             layer=config["layer_index"],
             max_tokens=annotator.max_tokens,
         )
-        super().__init__(annotator, annotator.start_engine(recipe))
+        super().__init__(annotator, Engine(recipe, hardware, annotator.batch_tokens))
         self.aggregation = _stated(annotator.aggregation, config.get("aggregation")) or "mean_prototype"
         self.prototypes = self._choose(layouts, _stated(annotator.prototype_order, config.get("prototype_order")))
         self.require_same_grades("probabilities", softmax, _BF16_PROBABILITY)

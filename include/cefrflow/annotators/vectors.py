@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from cefrflow.annotators.annotator import Annotator, Checkpoints, Raw, fixed_lists
 from cefrflow.annotators.model import Model
 from cefrflow.levels import parse_level
+
+if TYPE_CHECKING:
+    from cefrflow.engine.hardware import Hardware
 
 _LARGEST_FP16 = 65504.0
 
@@ -34,11 +37,11 @@ class Vectors(Annotator):
     model: str = "google/gemma-2-2b"
     layer: int = -1
 
-    def load(self, checkpoints: Checkpoints) -> Model:
-        from cefrflow.engine.engine import Recipe
+    def build(self, checkpoints: Checkpoints, hardware: "Hardware") -> Model:
+        from cefrflow.engine.engine import Engine, Recipe
 
         recipe = Recipe(checkpoint=checkpoints["model"], layer=self.layer, max_tokens=self.max_tokens)
-        return _VectorModel(self, self.start_engine(recipe))
+        return _VectorModel(self, Engine(recipe, hardware, self.batch_tokens))
 
     def outputs(self, raw: Raw, flagged: NDArray[np.bool_]) -> dict[str, pa.Array]:
         return {"hidden_vector": fixed_lists(raw)}

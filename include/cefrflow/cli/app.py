@@ -1,5 +1,6 @@
 """Assembles the commands, and turns expected failures into a message and status 1."""
 
+import io
 import sys
 
 import typer
@@ -31,6 +32,8 @@ for command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON Lines are UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app()
     except (CefrflowError, OSError) as error:

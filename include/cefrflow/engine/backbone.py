@@ -1,6 +1,7 @@
 """Runs a Transformers model up to one layer and pools it: the fast way, and the plain way to check it against."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import torch
@@ -11,7 +12,7 @@ from cefrflow.engine import architectures
 from cefrflow.engine.attention import PACKED_ATTENTION, AttentionPlan
 from cefrflow.engine.hardware import Hardware
 from cefrflow.engine.packing import TokenIds, pack
-from cefrflow.engine.precision import WideArithmetic, place
+from cefrflow.engine.precision import WideArithmetic, WideTokens, place
 from cefrflow.errors import ModelError
 
 Pooling = Literal["mean", "last"]
@@ -59,21 +60,25 @@ class Backbone:
     def fast(self, texts: Sequence[TokenIds]) -> Tensor:
         """Unless the model packs, the texts must be of one length."""
         if not self.packs:
-            return self._pool_rows(self._states(input_ids=self._on_device(texts)))
+            return self._pool_rows(self._states((slice(None), -1), input_ids=self._on_device(texts)))
         row = pack(texts, share_prefixes=self.shares_prefixes)
+        last_slots = self._on_device(row.paths[row.starts + row.lengths - 1])
         states = self._states(
+            (0, last_slots),
             input_ids=self._on_device(row.tokens)[None],
             position_ids=self._on_device(row.positions + architectures.first_position(self.model.config))[None],
             attention_plan=AttentionPlan(row, causal=self.shares_prefixes, device=self.hardware.device),
             use_cache=False,
         )[0].float()
         if self.pooling == "last":
-            return states[self._on_device(row.paths[row.starts + row.lengths - 1])]
+            return states[last_slots]
         return nn.functional.embedding_bag(self._on_device(row.paths), states, self._on_device(row.starts), mode="mean")
 
-    def _states(self, **inputs: Any) -> Tensor:
+    def _states(self, last_tokens: tuple[Any, Any], **inputs: Any) -> Tensor:
+        sensitive = self.pooling == "last" and self.hardware.dtype != torch.float32
         try:
-            output = self.model(**inputs, output_hidden_states=not self._blocks)
+            with WideTokens(last_tokens) if sensitive else nullcontext():
+                output = self.model(**inputs, output_hidden_states=not self._blocks)
         except _LayerReached as reached:
             states: Tensor = reached.args[0]
         else:

@@ -27,6 +27,10 @@ def fast_arithmetic(hardware: Hardware) -> AbstractContextManager[Any]:
     return torch.autocast(hardware.device.type, torch.bfloat16, enabled=hardware.dtype == torch.bfloat16)
 
 
+def _widened(values: Sequence[Any]) -> list[Any]:
+    return [value.float() if isinstance(value, torch.Tensor) else value for value in values]
+
+
 class WideArithmetic(TorchFunctionMode):
     """Runs a placed model in float32 by widening each matrix as it is used."""
 
@@ -34,5 +38,26 @@ class WideArithmetic(TorchFunctionMode):
         self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         if func in (nn.functional.linear, torch.addmm):
-            args = [value.float() if isinstance(value, torch.Tensor) else value for value in args]
+            args = _widened(args)
         return func(*args, **(kwargs or {}))
+
+
+class WideTokens(TorchFunctionMode):
+    """Redoes the products of a few tokens in float32. `tokens` indexes the batch and position axes.
+
+    Mean pooling averages rounding away, but a single pooled token keeps all of its own.
+    """
+
+    def __init__(self, tokens: tuple[Any, Any]) -> None:
+        super().__init__()
+        self._tokens = tokens
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        output = func(*args, **(kwargs or {}))
+        if func is nn.functional.linear and output.ndim == 3 and output.dtype == torch.bfloat16:
+            output = output.float()
+            with torch.autocast(output.device.type, enabled=False):
+                output[self._tokens] = func(*_widened([args[0][self._tokens], *args[1:]]))
+        return output

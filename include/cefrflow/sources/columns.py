@@ -60,10 +60,11 @@ def beside(inputs: dict[str, _Column], taken: Collection[str]) -> dict[str, _Col
 
 
 def as_text(cells: pl.Series) -> pl.Series:
-    """The same strings whichever program saved them: NFC, Unix line ends, no outer space, and 7 for 7.0."""
+    """The same strings whichever program saved them: no difference that the eye cannot see, and 7 for 7.0."""
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
         raise InputError(f"The column {cells.name} holds {cells.dtype.base_type()} values, not text.")
     strings = cells.cast(pl.String)
     if cells.dtype.is_float():
         strings = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return strings.fill_null("").str.replace_all(r"\r+\n?", "\n").str.normalize("NFC").str.strip_chars()
+    strings = strings.fill_null("").str.replace_many(["\xa0", "\u202f", "\0"], [" ", " ", ""])
+    return strings.str.replace_all(r"[ \t]*\r+\n?|[ \t]+\n", "\n").str.normalize("NFC").str.strip_chars()

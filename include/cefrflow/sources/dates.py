@@ -21,7 +21,9 @@ _YEAR_FIRST = re.compile(r"(\d{4})[-/. ]+(\d\d?)[-/. ]+(\d\d?)\.?")
 _DOTTED = re.compile(r"(\d\d?)\. ?(\d\d?)\. ?(\d{4}|\d\d)")
 # With dashes a two-digit year could stand at either end.
 _EITHER_ORDER = re.compile(r"(\d\d?)[-/](\d\d?)(?:[-/ ]+(\d{4})|/(\d\d))")
-_UNREADABLE = "the date cannot be read; write it as 2027-01-31"
+_UNREADABLE = (
+    "the date cannot be read; write it as 2027-01-31, or in a spreadsheet format it as a date and not a number"
+)
 _AMBIGUOUS = "the date could be day/month or month/day; set the source's date_order to day_first or month_first"
 
 

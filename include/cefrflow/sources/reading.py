@@ -70,7 +70,9 @@ def _decode(data: bytes, encoding: str | None) -> str:
     choices = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
     match = charset_normalizer.from_bytes(data, cp_isolation=choices, threshold=10, preemptive_behaviour=False).best()
     if match is None or "\0" in str(match):
-        raise InputError(f"The file is not text in {', '.join(choices)}. Save it as UTF-8, or set `encoding`.")
+        raise InputError(
+            f"The file has NUL bytes, or is not text in {', '.join(choices)}. Save it as UTF-8, or set `encoding`."
+        )
     return str(match)
 
 

@@ -1,6 +1,7 @@
 """JSON and JSON Lines."""
 
 import json
+import re
 from typing import Any
 
 import polars as pl
@@ -16,7 +17,7 @@ def read_records(content: str, columns: Columns) -> Table:
     try:
         document = json.loads(content)
     except json.JSONDecodeError as error:
-        lines = content.split("\n")  # not splitlines: U+2028 may stand inside a string
+        lines = re.split(r"\r*\n|\r", content)  # not splitlines: U+2028 may stand inside a string
         records = {number: _parse(line) for number, line in enumerate(lines, 1) if line.strip()}
         if content.lstrip().startswith(("[", "{\n", "{\r")) or not any(map(_is_record, records.values())):
             raise InputError(f"The file is not valid JSON: {error}.") from error
@@ -43,7 +44,9 @@ def _is_record(value: Any) -> bool:
 
 def _table(records: dict[int, Any]) -> Table:
     problems = [None if _is_record(record) else "the row is not a valid JSON object" for record in records.values()]
-    rows: list[dict[str, Any]] = [{} if problem else record for record, problem in zip(records.values(), problems, strict=True)]
+    rows: list[dict[str, Any]] = [
+        {} if problem else record for record, problem in zip(records.values(), problems, strict=True)
+    ]
     keys = dict.fromkeys(key for row in rows for key in row)
     require_width(len(keys))
     if not keys and any(problems):

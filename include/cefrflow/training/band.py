@@ -13,7 +13,7 @@ from cefrflow.annotators.band import MAX_TOKENS, nearest_band
 from cefrflow.annotators.band_model import FORMAT_VERSION, HEAD_FILE, band_head, band_prompt, band_recipe, mu_and_sigma
 from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine.engine import Engine
-from cefrflow.engine.hardware import Hardware
+from cefrflow.engine.self_check import load_proven
 from cefrflow.engine.weights import skeleton
 from cefrflow.levels import parse_band
 from cefrflow.training.examples import Examples
@@ -48,7 +48,7 @@ _OBJECTIVE = Objective(
 
 
 def train(examples: Examples, base: Checkpoint, folder: Path, seed: int, on_progress: Progress) -> dict[str, float]:
-    engine = Engine(band_recipe(base, MAX_TOKENS), Hardware.choose())
+    engine = load_proven(lambda hardware: Engine(band_recipe(base, MAX_TOKENS), hardware))
     prompts = [band_prompt(_INSTRUCT, *pair) for pair in zip(examples.questions, examples.texts, strict=True)]
     states, bands = frozen_states(engine, prompts, on_progress), torch.tensor(examples.targets)
     # The floor keeps a dimension that barely varies from magnifying bf16's rounding.

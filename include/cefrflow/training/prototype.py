@@ -14,6 +14,7 @@ from cefrflow.annotators.prototype_model import FORMAT_VERSION, similarities
 from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine.engine import Engine, Recipe
 from cefrflow.engine.hardware import Hardware
+from cefrflow.engine.self_check import load_proven
 from cefrflow.engine.weights import load_weights, read_config
 from cefrflow.levels import LEVELS, parse_level
 from cefrflow.training.examples import Examples
@@ -73,7 +74,8 @@ _OBJECTIVE = Objective(
 
 
 def train(examples: Examples, base: Checkpoint, folder: Path, seed: int, on_progress: Progress) -> dict[str, float]:
-    engine = Engine(Recipe(checkpoint=base, layer=_LAYER, max_tokens=MAX_TOKENS), Hardware.choose())
+    recipe = Recipe(checkpoint=base, layer=_LAYER, max_tokens=MAX_TOKENS)
+    engine = load_proven(lambda hardware: Engine(recipe, hardware))
     levels = torch.tensor(examples.targets).long()
     head, unseen = fit(_OBJECTIVE, frozen_states(engine, examples.texts, on_progress), levels, examples.texts, seed)
     temperature = float(head.get_parameter("log_temperature").exp()) * _best_scale(unseen, levels)[1]
