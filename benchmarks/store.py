@@ -112,7 +112,6 @@ def nights(folder: Path, model: Path, stored: int) -> float:
     published, seconds, peak = bench.step("publish")
     print(f"  first publish: {seconds:.1f} s, {published['uploaded_bytes']:,} bytes, peak {peak:.2f} GB")
     bench.night("nothing new")
-    start = time.perf_counter()
     command = [Path(sys.executable).with_name("cefrflow"), "run", "bench", "--config", bench.config]
     for _ in range(2):  # the first makes Airflow's database
         start = time.perf_counter()

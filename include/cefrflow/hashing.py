@@ -1,11 +1,22 @@
 """The hash behind ids, fingerprints and file names. Stores depend on it: it must never change."""
 
 import json
+from collections.abc import Iterable
 from hashlib import blake2b
 
 
 def hash_text(text: str, key: bytes = b"") -> str:
-    return blake2b(text.encode(), digest_size=16, key=key).hexdigest()
+    return hash_each([text.encode()], key)[0]
+
+
+def hash_each(contents: Iterable[bytes], key: bytes = b"") -> list[str]:
+    fresh = blake2b(digest_size=16, key=key).copy  # copying is twice as quick as setting up again
+    hashes = []
+    for content in contents:
+        state = fresh()
+        state.update(content)
+        hashes.append(state.hexdigest())
+    return hashes
 
 
 def hash_settings(settings: object) -> str:

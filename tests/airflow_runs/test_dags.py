@@ -73,7 +73,7 @@ print("RESULT", json.dumps([run.state, "torch" in sys.modules]))
     )
     assert (state, loaded_torch, len(vector_project.rows())) == ("success", False, 300)
     with closing(sqlite3.connect(Home(vector_project.config).database)) as database:
-        values = [value for (value,) in database.execute("select value from xcom")]
+        values = [value for (value,) in database.execute("select value from xcom_v2")]
     assert len(values) >= 5
     assert max(map(len, values)) < 1000
     assert "Sara" not in str(values)
@@ -102,7 +102,7 @@ def test_a_sql_source_is_read_through_its_connection(project, tmp_path):
 def test_a_failed_run_exits_non_zero_with_the_reason_and_notifies(project, tmp_path):
     arguments = {"path": str(tmp_path / "sent"), "message": "{{ dag.dag_id }} failed"}
     project.configure(top={"notify": {"notifier": "support.notifier.FileNotifier", "arguments": arguments}})
-    project.write("a.csv", f"{TEXTS[0]}\n")
+    project.write("a.csv", f"Sara Berg,{TEXTS[0]}\n")
     done = project.cli("run", NAME, check=False, env={"PYTHONPATH": str(ROOT / "tests")})
     assert done.returncode == 1
     assert "gate failed: 1 of the 1 rows" in done.stderr

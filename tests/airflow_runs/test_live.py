@@ -127,4 +127,4 @@ def test_nights_and_a_backfill_under_a_live_scheduler(live, project, hub, protot
     assert not any(secret in logs for secret in (TOKEN, "svart hund"))
     said = project.cli("status", env={"HF_TOKEN": ""}).stdout
     assert "pending    1: 2026-02-28" in said
-    assert f"{3 + len(history)} rows in {REPO}" in said
+    assert f"{3 + len(history)} in {REPO}" in said

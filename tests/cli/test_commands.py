@@ -125,7 +125,7 @@ def test_status_publish_and_the_list_of_rejects(project, tmp_path):
     assert all(part in said for part in ("pending    1", "nothing yet", "a.csv, row 3: the text is empty"))
     project.compute()
     assert "Published 1 row" in command("publish", NAME, *config)
-    assert "published  1 rows" in command("status", NAME, *config)
+    assert "published  1 in" in command("status", NAME, *config)
     command("export", NAME, "--rejects", "-o", tmp_path / "rejects.jsonl", *config)
     assert json.loads((tmp_path / "rejects.jsonl").read_text())["row"] == 3
 
@@ -169,3 +169,10 @@ def test_the_demo_leaves_three_datasets_that_load(tmp_path, load_dataset):
     }
     truth = {row["text"]: row["label"] for row in samples.read("swedish")}
     assert sum(row["level"][0] == truth[row["text"]][0] for row in datasets["swedish_sentences"]) >= 20
+
+
+def test_forget_does_not_apply_one_pipeline_s_id_to_another(tmp_path):
+    pipeline = {"sources": [{"path": "."}], "columns": {"id": "nr"}, "annotator": "prototype"}
+    config = write(tmp_path / "cefrflow.yaml", json.dumps({"pipelines": {"a": pipeline, "b": pipeline}}))
+    command("forget", "--id", "7", "--config", config, fails="Name the pipeline")
+    assert "Nothing matched" in command("forget", "a", "--id", "7", "--config", config)

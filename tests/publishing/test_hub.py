@@ -75,10 +75,11 @@ def test_superseded_files_go_and_other_people_s_stay(school, hub, monkeypatch, l
         small_files.setattr(dataset_module, "ROWS_PER_FILE", 1)
         school.run()
     assert (len(repo.history), len(repo.files)) == (2, 64)
+    school.write("one more.csv", TEXTS[60:61])
     school.run()
     assert (len(repo.history), len(repo.files)) == (3, 5)
     assert theirs.items() <= repo.files.items()
-    assert len(load_dataset(REPO)) == 60
+    assert len(load_dataset(REPO)) == 61
 
 
 def test_a_file_deleted_on_the_hub_is_put_back(school, hub):

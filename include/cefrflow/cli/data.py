@@ -8,7 +8,7 @@ from typer import Option
 from cefrflow.cli.options import ConfigFile, PipelineName, SomePipeline
 from cefrflow.cli.report import publish_lines
 from cefrflow.cli.terminal import counted, progress_bar, say
-from cefrflow.errors import CefrflowError, some
+from cefrflow.errors import CefrflowError, ConfigError, some
 
 _REJECTS_SHOWN = 20
 
@@ -87,6 +87,9 @@ def forget(
 
     unfinished = []
     with Access(config) as access:
+        pipelines = access.config.pipelines.values()
+        if ids and not name and len(pipelines) > 1 and any(pipeline.has_named_ids for pipeline in pipelines):
+            raise ConfigError("With columns.id, one id can mean different texts in two pipelines. Name the pipeline.")
         for chosen in access.chosen(name):
             try:
                 with access.pipeline(chosen) as pipeline:
@@ -96,6 +99,8 @@ def forget(
                 continue
             stored, published = counted(gone.texts, "stored text"), counted(gone.published_rows, "published row")
             say(f"{chosen}: erased {stored} and {published}.")
+            if not (gone.texts or gone.published_rows or gone.source_files):
+                say("  Nothing matched. Check the spelling; --learner also needs columns.learner in the config.")
             for file in gone.source_files:
                 say(f"  Still in the source, which was left alone and will not bring it back: {file}")
             if pipeline.publish.repo and squash:

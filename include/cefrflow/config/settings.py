@@ -166,6 +166,9 @@ class PipelineSettings(Section):
     publish: Publish = Publish()
     hub_connection: Name = "huggingface_default"
 
+    def columns_of(self, source: Source) -> Columns:
+        return source.columns or self.columns
+
     @field_validator("schedule")
     @classmethod
     def _is_cron(cls, schedule: str) -> str:
@@ -176,7 +179,7 @@ class PipelineSettings(Section):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         kept = [plain_name(name) for name in self.keep]
-        for columns in (source.columns or self.columns for source in self.sources):
+        for columns in map(self.columns_of, self.sources):
             learner = columns.learner and plain_name(columns.learner)
             if learner in kept:
                 raise ValueError("keep: the learner column is never published")
@@ -199,6 +202,10 @@ class Pipeline(PipelineSettings):
     @property
     def folder(self) -> str:
         return self.publish.folder or f"{self.store}/{self.name}/dataset"
+
+    @property
+    def has_named_ids(self) -> bool:
+        return any(self.columns_of(source).id for source in self.sources)
 
     @property
     def publishes_text(self) -> bool:

@@ -1,5 +1,6 @@
 """Real Airflow inside the CLI's own process, for `run` and for reading connections."""
 
+import gc
 import logging
 import os
 import sqlite3
@@ -90,4 +91,7 @@ def local_airflow(config: Path) -> Iterator[LocalAirflow]:
         os.environ.update(home.environment(copy), _AIRFLOW_PROCESS_CONTEXT="server")
         # Airflow closes its async SQLite connection at exit in a way that logs a harmless traceback.
         logging.getLogger("sqlalchemy.pool.impl.AsyncAdaptedQueuePool").addFilter(lambda _record: False)
+        # Starting Airflow makes millions of objects that stay. Collecting among them, and at exit, takes seconds.
+        gc.set_threshold(1_000_000)
         yield LocalAirflow(home.logs / "cli.log", Path(scratch))
+        gc.freeze()

@@ -120,7 +120,7 @@ def packed_attention(
 
 
 def _gather(states: Tensor, slots: Tensor) -> Tensor:
-    return states.index_select(0, slots.flatten()).unflatten(0, slots.shape).transpose(1, 2)
+    return torch.unflatten(states.index_select(0, slots.flatten()), 0, slots.shape).transpose(1, 2)
 
 
 def _soft_capped(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float, cap: float) -> Tensor:

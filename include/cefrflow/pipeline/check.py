@@ -41,7 +41,7 @@ def check(pipeline: Pipeline, queries: Callable[[], Queries]) -> Iterator[Findin
 
 def _source(pipeline: Pipeline, index: int, queries: Callable[[], Queries]) -> str:
     source = pipeline.sources[index]
-    columns = source.columns or pipeline.columns
+    columns = pipeline.columns_of(source)
     files = list_source(pipeline, index, queries() if source.sql else {})
     newest = sorted(files, key=lambda file: -file.modified)[:_FILES_TRIED]
     rows, faults = 0, []

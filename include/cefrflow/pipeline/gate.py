@@ -20,7 +20,6 @@ _UNCHANGED = "Nothing was published."
 
 
 class Passed(TypedDict):
-    ready: int
     sanitized: int
     failed: int
 
@@ -47,6 +46,8 @@ def gate(pipeline: Pipeline, ingested: Ingested | None = None, shards: Sequence[
 
 
 def check_results(pipeline: Pipeline, snapshot: Snapshot) -> Passed:
+    if snapshot.outcomes.filter(pl.col("sanitized") | pl.col("failed")).is_empty():
+        return Passed(sanitized=0, failed=0)
     rows = snapshot.settled
     sanitized, failed = int(rows["sanitized"].sum()), int(rows["failed"].sum())
     if sanitized + failed > pipeline.gate.max_sanitized * rows.height:
@@ -55,7 +56,7 @@ def check_results(pipeline: Pipeline, snapshot: Snapshot) -> Passed:
             f"gate.max_sanitized ({pipeline.gate.max_sanitized:.0%}). {_UNCHANGED} Check the model and the GPU, then "
             "run with --recompute."
         )
-    return Passed(ready=rows.height - failed, sanitized=sanitized, failed=failed)
+    return Passed(sanitized=sanitized, failed=failed)
 
 
 def check_removal(pipeline: Pipeline, published: int, remaining: int) -> None:

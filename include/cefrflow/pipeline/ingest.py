@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import date, datetime
 from typing import TypedDict
 from zoneinfo import ZoneInfo
@@ -63,7 +64,7 @@ def _ingest(pipeline: Pipeline, store: Store, queries: Queries) -> Ingested:
     touched = pl.concat([documents.select("document_id"), gone])
     stored = texts.scan().join(touched.lazy(), on="document_id", how="semi") if touched.height else texts.scan().clear()
     known = stored.collect()
-    if any((source.columns or pipeline.columns).id for source in pipeline.sources) and documents.height:
+    if pipeline.has_named_ids and documents.height:
         documents = reject_contested(documents, file_rows(_standing(files, readings).filter("present")), known)
     else:
         documents = documents.with_columns(contested=False)
@@ -148,7 +149,8 @@ def _report(readings: list[Reading], documents: pl.DataFrame, changes: Changes) 
     rejected = rows.filter(pl.col("reason") != ERASED_REASON).select("name", "part", "row", "reason")
     unreadable = [Reject(entry["name"], None, None, entry["problem"]) for entry in news if entry["problem"]]
     for reject in [*unreadable, *(Reject(*row) for row in rejected.head(_REJECTS_LOGGED).rows())][:_REJECTS_LOGGED]:
-        log.warning("Rejected %s", reject)
+        # Only the finding: the advice after it may list the cells of a first row that is not a header.
+        log.warning("Rejected %s", replace(reject, reason=reject.reason.partition(". ")[0]))
     return Ingested(
         files=len(news),
         rows=rows.height + len(unreadable),

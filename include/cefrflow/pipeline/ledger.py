@@ -69,14 +69,14 @@ def read_changes(pipeline: Pipeline, ledger: dict[str, Entry], queries: Queries,
 def _settings(pipeline: Pipeline, index: int) -> str:
     source = pipeline.sources[index]
     how = source.model_dump(include={"license", "date_order", "encoding"})
-    columns = (source.columns or pipeline.columns).model_dump()
+    columns = pipeline.columns_of(source).model_dump()
     whose = [pipeline.source_name(index), source.mirrors]
     return hash_settings([how, columns, whose, pipeline.keep, pipeline.split, pipeline.timezone])
 
 
 def _read(pipeline: Pipeline, index: int, file: InputFile, old: Entry | None, secret: bytes) -> Iterator[Reading]:
     source = pipeline.sources[index]
-    columns = source.columns or pipeline.columns
+    columns = pipeline.columns_of(source)
     old = old or {"size": 0, "sha256": None, "licenses": [], "contested": False, "settings": None, "present": False}
     entry = old | {
         "name": file.name,

@@ -10,6 +10,7 @@ import pyarrow as pa
 from cefrflow.annotators import ANNOTATORS
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import PublishError
+from cefrflow.hashing import hash_settings
 from cefrflow.hub_client import with_retries
 from cefrflow.pipeline import gate
 from cefrflow.pipeline.dataset import COLUMN_NOTES, Dataset
@@ -18,7 +19,7 @@ from cefrflow.publishing.destination import Destination, Head
 from cefrflow.publishing.erasure import erase_published
 from cefrflow.publishing.folder import Folder
 from cefrflow.publishing.hub import HubRepo
-from cefrflow.publishing.manifest import CARD, About, Column, DataFile, Manifest
+from cefrflow.publishing.manifest import CARD, FORMAT_VERSION, About, Column, DataFile, Manifest
 from cefrflow.publishing.notes import shift_note, shuffle_note
 from cefrflow.publishing.parquet import write_part
 from cefrflow.store.store import Store
@@ -80,8 +81,11 @@ class _Publisher:
         check_destination(self.pipeline, self.destination, head)
         pin = pin_model(self.pipeline.annotator, self.store)
         snapshot = pin.snapshot(self.store)
+        old, about = head.manifest, self._about(pin)
+        made_from = self._made_from(snapshot)
+        if old and (old.made_from, old.about) == (made_from, about) and head.paths >= {CARD, *old.paths}:
+            return self._report(old, [])
         gate.check_results(self.pipeline, snapshot)
-        old = head.manifest
         if old and (waiting := self._awaiting_new_model(old, snapshot)):
             return self._report(
                 old, [f"The model has changed. The old dataset stays while {waiting} of its texts are pending."]
@@ -92,12 +96,18 @@ class _Publisher:
         gate.check_removal(self.pipeline, old.rows if old else 0, dataset.rows.height)
 
         files = self._files(dataset, head)
-        manifest = Manifest(about=self._about(pin), columns=self.columns or (old.columns if old else []), files=files)
+        columns = self.columns or (old.columns if old else [])
+        manifest = Manifest(about=about, columns=columns, files=files, made_from=made_from)
         report = self._report(manifest, [note for note in (shift_note(old, manifest), shuffle_note(manifest)) if note])
         report["uploaded_bytes"] = sum(file.size for file in files if file.path not in head.paths)
         self.sent = manifest, report
         message = f"Publish {manifest.rows:,} rows from {pin.label}"
         return report | {"commit": self.destination.replace(head, manifest, self.scratch, message)}
+
+    def _made_from(self, snapshot: Snapshot) -> str:
+        stored = [snapshot.text_table.contents, snapshot.result_table.contents]
+        erased = [sorted(snapshot.erased.ids), sorted(snapshot.erased.learners)]
+        return hash_settings([FORMAT_VERSION, stored, erased, repr(self.pipeline)])
 
     def _awaiting_new_model(self, old: Manifest, snapshot: Snapshot) -> int:
         if old.about.fingerprint == snapshot.fingerprint:

@@ -51,4 +51,4 @@ def _published(pipeline: Pipeline, snapshot: Snapshot) -> str:
     if manifest is None:
         return f"nothing yet in {destination.name}"
     outdated = "" if manifest.about.fingerprint == snapshot.fingerprint else ", from an earlier model"
-    return f"{manifest.rows:,} rows in {destination.name}{outdated}"
+    return f"{manifest.rows:,} in {destination.name}{outdated}"

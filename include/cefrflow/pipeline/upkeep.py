@@ -49,4 +49,4 @@ def _drop_superseded(results: Table) -> None:
 
 
 def _file_count(tables: list[Callable[[], Table]]) -> int:
-    return sum(len(table().delta.file_uris()) for table in tables)
+    return sum(len(table().contents) for table in tables)

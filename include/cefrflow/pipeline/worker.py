@@ -4,6 +4,7 @@ It reads one JSON request from standard input, logs to standard error, and write
 It ends when standard input closes, so it cannot outlive its task, even after a SIGKILL.
 """
 
+import gc
 import json
 import logging
 import os
@@ -21,6 +22,7 @@ STEPS = ("ingest", "plan", "annotate", "gate", "publish", "upkeep")
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # the default spends seconds on the objects that imports and large files make
     request = json.loads(sys.stdin.readline())
     threading.Thread(target=_die_with_parent, daemon=True).start()
     events = os.fdopen(os.dup(1), "w", buffering=1)

@@ -47,6 +47,7 @@ class Manifest(BaseModel):
     about: About
     columns: list[Column]
     files: list[DataFile]
+    made_from: str  # a hash of the store and the settings, so that a quiet night compares no rows
 
     @property
     def rows(self) -> int:

@@ -34,18 +34,19 @@ def read_delimited(content: str, columns: Columns) -> Table:
     delimiter = delimiter if width > 1 else _NO_DELIMITER
     lines = io.StringIO(content, newline="")
     list(islice(_rows(lines, delimiter, strict=False), header))  # titles need not be well-formed
-    rows: list[list[str]] = []
+    cells: list[str] = []
+    problems: list[str | None] = []
     try:
-        rows.extend(_rows(lines, delimiter, strict=True))
+        for row in _rows(lines, delimiter, strict=True):
+            problems.append(_problem(row, width, delimiter) if len(row) > width else None)
+            cells += row if len(row) == width else (row + [""] * width)[:width]
     except csv.Error as error:
         raise InputError(
-            f"Row {header + len(rows) + 1} has a quotation mark that does not close its cell, so the rows cannot be "
-            'told apart. Save the file from a spreadsheet, or quote the cell and write each " in it as "".'
+            f"Row {header + len(problems) + 1} has a quotation mark that does not close its cell, so the rows cannot "
+            'be told apart. Save the file from a spreadsheet, or quote the cell and write each " in it as "".'
         ) from error
-    problems = [_problem(row, width, delimiter) if len(row) > width else None for row in rows]
-    cells = [row if len(row) == width else (row + [""] * width)[:width] for row in rows]
-    grid = pl.DataFrame(dict(zip(map(str, range(width)), zip(*cells, strict=True), strict=True)))
-    return below_header(grid, 0, range(header + 1, header + 1 + len(rows)), problems)
+    grid = pl.DataFrame({str(column): cells[column::width] for column in range(width)})
+    return below_header(grid, 0, range(header + 1, header + 1 + len(problems)), problems)
 
 
 def _rows(lines: io.StringIO, delimiter: str, *, strict: bool) -> Iterator[list[str]]:

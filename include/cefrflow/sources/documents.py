@@ -8,7 +8,7 @@ import polars as pl
 from cefrflow.annotators import flags
 from cefrflow.config.settings import Columns, DateOrder
 from cefrflow.errors import InputError
-from cefrflow.hashing import hash_text
+from cefrflow.hashing import hash_each, hash_text
 from cefrflow.sources.columns import as_text, find_column, matching
 from cefrflow.sources.dates import parse_dates
 from cefrflow.sources.tables import Table
@@ -69,7 +69,7 @@ def read_documents(
 
 
 def hashes(texts: pl.Series) -> pl.Series:
-    return pl.Series([hash_text(text) for text in texts.to_list()], dtype=pl.String)
+    return pl.Series(hash_each(texts.cast(pl.Binary).to_list()), dtype=pl.String)
 
 
 def numbered(column: str, *within: str) -> pl.Expr:

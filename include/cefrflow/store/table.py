@@ -56,6 +56,11 @@ class Table:
     def version(self) -> int:
         return self.delta.version()
 
+    @property
+    def contents(self) -> list[str]:
+        """Equal only for equal data, even across copies of a store: each file's name is unique."""
+        return sorted(unquote(uri).rpartition("/")[2] for uri in self.delta.file_uris())
+
     def scan(self) -> pl.LazyFrame:
         return pl.scan_delta(self.delta)
 
@@ -99,7 +104,7 @@ class Table:
         files = [path for path in fs.find(root) if "/_delta_log/" not in path]
         # A listed file may belong to a write in flight. This commit makes that write fail and start again.
         self.delta.alter.set_table_properties(self._properties, commit_properties=_UNLESS_OVERTAKEN)
-        used = {unquote(uri).rpartition("/")[2] for uri in self.delta.file_uris()}
+        used = set(self.contents)
         for path in files:
             if path.rpartition("/")[2] not in used:
                 with suppress(FileNotFoundError):

@@ -32,17 +32,22 @@ class Snapshot:
         return self.current.join(done, on="input", how="anti")
 
     @cached_property
+    def outcomes(self) -> pl.DataFrame:
+        """Of each input's latest result."""
+        sanitized = pl.col("flags").list.contains(flags.SANITIZED)
+        found = self.results.select("input", "computed_at", "failed", sanitized=sanitized).collect()
+        repeats = found["input"].hash().n_unique() < found.height
+        return found.sort("computed_at").unique("input", keep="last") if repeats else found
+
+    @cached_property
     def settled(self) -> pl.DataFrame:
         """Of each document, the newest version with no pending text. So an edit replaces all its sentences at once."""
-        outcomes = self.results.select(
-            "input", "computed_at", "failed", sanitized=pl.col("flags").list.contains(flags.SANITIZED)
-        ).collect()
-        if outcomes["input"].n_unique() < outcomes.height:
-            outcomes = outcomes.sort("computed_at").unique("input", keep="last")
         light = self.texts.select(
             "id", "revision", "status", "document_id", "input", "start", "label", "kept", "day", "source", "content"
         )
-        rows = light.join(outcomes.lazy(), on="input", how="left").collect()
+        rows = light.join(self.outcomes.lazy(), on="input", how="left").collect()
+        if not rows["computed_at"].has_nulls() and (rows["status"] == CURRENT).all():
+            return rows
         version = ["document_id", "revision"]
         rows = rows.join(rows.filter(pl.col("computed_at").is_null()).select(version), on=version, how="anti")
         edited = rows.join(rows.filter(pl.col("status") != CURRENT).select("document_id"), on="document_id", how="semi")
