@@ -111,7 +111,8 @@ def test_two_overlapping_runs_double_nothing(project):
         assert all("result" in outcome for outcome in outcomes), outcomes
         return [outcome["result"] for outcome in outcomes]
 
-    assert sorted(counts["new"] for counts in both("ingest")) == [0, 600]
+    both("ingest")
+    assert project.stored() == sorted(nights.texts)
     (shard,) = plan(project.pipeline)["shards"]
     both("annotate", shard=shard)
     gate(project.pipeline, None, [shard])

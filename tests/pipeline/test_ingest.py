@@ -243,3 +243,32 @@ def test_a_folder_of_essays_needs_none_of_the_named_columns(project):
     project.run()
     assert [(row["text"], row["source"], row["kurs"]) for row in project.rows()] == [(f"{A}\n{B}", "inbox", None)]
     assert "Berg" not in (project.dataset / "README.md").read_text() + (project.dataset / "cefrflow.json").read_text()
+
+
+def test_odd_names_and_broken_links_do_not_stop_a_night(project):
+    project.write(os.fsdecode(b"sv\xe5r.csv"), [A])
+    (project.inbox / "gone.csv").symlink_to("nowhere")
+    (project.inbox / "linked.csv").symlink_to(project.write("../elsewhere.csv", [B]))
+    project.ingest()
+    assert project.stored() == [A, B]
+    project.write("../elsewhere.csv", [B, C])
+    assert project.ingest()["new"] == 1
+
+
+def test_a_new_mirrored_source_at_the_top_takes_nothing_from_the_others(project):
+    project.write("a.csv", [A])
+    project.ingest()
+    project.write("a.csv", [B])
+    project.ingest()
+    project.write("../export/c.csv", [C])
+    project.configure(sources=[{"path": "export", "mirror": True}, {"path": "inbox"}]).ingest()
+    assert project.stored() == [C, A, B]
+    assert (B, "inbox-2") in project.stored("text", "source")
+
+
+@pytest.mark.parametrize("source", ["link", "link/*.csv", "link/a.csv", "direct.csv"])
+def test_a_source_may_be_a_link(project, source):
+    (project.folder / "direct.csv").symlink_to(project.write("a.csv", [A]))
+    (project.folder / "link").symlink_to(project.inbox)
+    project.configure(sources=[{"path": source}]).ingest()
+    assert project.stored() == [A]

@@ -6,12 +6,13 @@ import io
 import json
 import unicodedata
 import zipfile
+from contextlib import suppress
 from datetime import datetime
 
 import polars as pl
 import pytest
 import xlsxwriter
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cefrflow.config.settings import Columns
@@ -157,15 +158,13 @@ def test_another_code_page_can_be_named():
 def test_every_json_layout_and_parquet_read_alike():
     records = [{"id": number, "text": text} for number, text in zip((1, 2.0, "s-3"), TEXTS, strict=True)]
     lines = "\r\n\r\n".join(map(json.dumps, records))
-    parquet = io.BytesIO()
-    pl.DataFrame({"id": ["1", "2", "s-3"], "Text": TEXTS}).write_parquet(parquet)
     files = {
         "a.jsonl": lines,
         "b.json": lines,
         "c.json": json.dumps(records, indent=2),
         "d.json": json.dumps({"version": 1, "answers": records}),
         "e.jsonl.gz": gzip.compress(lines.encode()),
-        "f.parquet": parquet.getvalue(),
+        "f.parquet": parquet(id=["1", "2", "s-3"], Text=TEXTS),
     }
     for name, data in files.items():
         assert (read(name, data), read(name, data, "id", id="id")) == (TEXTS, ["1", "2", "s-3"])
@@ -208,3 +207,28 @@ def test_a_word_document_is_its_body_with_changes_applied():
 @pytest.mark.parametrize("name", ["a.csv", "a.json", "a.jsonl"])
 def test_an_empty_file_has_no_rows(name):
     assert read(name, "") == read(name, "\n") == []
+
+
+def parquet(**columns):
+    pl.DataFrame(columns).write_parquet(buffer := io.BytesIO(), compression="uncompressed")
+    return buffer.getvalue()
+
+
+WHOLE = {
+    "a.csv": delimited([["id", "text"], *enumerate(TEXTS)]).encode(),
+    "a.json": json.dumps([{"text": text, "id": [1.5]} for text in TEXTS]).encode(),
+    "a.parquet": parquet(text=TEXTS),
+    "a.xlsx": workbook(a=[["text"], *zip(TEXTS)]),
+    "a.docx": document("<w:p><w:r><w:t>Hej</w:t></w:r></w:p>"),
+}
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(sorted(WHOLE)), st.integers(0, 999), st.binary(max_size=3), st.integers(0, 3))
+def test_a_damaged_file_is_read_or_refused_and_never_crashes(name, place, inserted, removed):
+    start = len(WHOLE[name]) * place // 1000
+    with suppress(InputError):
+        assert all(
+            isinstance(text, str)
+            for text in read(name, WHOLE[name][:start] + inserted + WHOLE[name][start + removed :])
+        )

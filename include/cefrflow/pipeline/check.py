@@ -9,9 +9,9 @@ from cefrflow.config.settings import Pipeline
 from cefrflow.errors import CefrflowError, InputError, some
 from cefrflow.hub_client import with_retries
 from cefrflow.language import language_flags
-from cefrflow.pipeline.ledger import Queries, list_source
 from cefrflow.pipeline.pin import pin_model
 from cefrflow.pipeline.publish import check_destination, destination_of
+from cefrflow.pipeline.readings import Queries, list_source
 from cefrflow.publishing.notes import shuffle_note
 from cefrflow.sources.documents import read_documents
 from cefrflow.sources.listing import StillChanging

@@ -11,7 +11,7 @@ from cefrflow.sources.sentences import sentence_spans
 from cefrflow.store.schemas import CURRENT, REMOVED, REPLACED, TEXTS
 
 # What a document can change without becoming a new version.
-_DETAILS = ("label", "kept", "source")
+_DETAILS = ("label", "kept", "source", "mirror")
 
 
 @dataclass(frozen=True)
@@ -81,18 +81,21 @@ def _merged(pipeline: Pipeline, documents: pl.DataFrame, stored: pl.DataFrame, t
         accepted = accepted.with_columns(
             pl.col("label", "kept").last(ignore_nulls=True).over("document_id"),
             pl.col("path_day").min().over("document_id"),
+            pl.col("mirror").all().over("document_id"),
         ).unique("document_id", keep="first", maintain_order=True)
     latest = stored.sort("revision").unique("document_id", keep="last")
     before = latest.select("document_id", pl.col("status", "content", "day", *_DETAILS).name.prefix("old_"))
     unchanged = ((pl.col("content") == pl.col("old_content")) & (pl.col("old_status") == CURRENT)).fill_null(False)
     source_names = [pipeline.source_name(index) for index in range(len(pipeline.sources))]
+    # A text stays with the source that first gave it, unless that source has another name now.
+    keeps_source = pl.col("old_source").is_in(source_names) & pl.col("old_source").ne_missing(pl.col("former_source"))
     nothing = pl.lit(None, pl.String)
     return accepted.join(before, on="document_id", how="left", maintain_order="left").with_columns(
         unchanged=unchanged,
         day=pl.coalesce("date", "old_day", "path_day", pl.lit(today)),
         label=nothing if pipeline.split else pl.coalesce("label", pl.when(unchanged).then("old_label")),
         kept=pl.coalesce("kept", pl.when(unchanged).then("old_kept")) if pipeline.keep else nothing,
-        source=pl.when(unchanged & pl.col("old_source").is_in(source_names)).then("old_source").otherwise("source"),
+        source=pl.when(unchanged & keeps_source).then("old_source").otherwise("source"),
     )
 
 

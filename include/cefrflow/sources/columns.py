@@ -61,7 +61,7 @@ def beside(inputs: dict[str, _Column], taken: Collection[str]) -> dict[str, _Col
 
 def as_text(cells: pl.Series) -> pl.Series:
     """The same strings whichever program saved them: no difference that the eye cannot see, and 7 for 7.0."""
-    if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
         raise InputError(f"The column {cells.name} holds {cells.dtype.base_type()} values, not text.")
     strings = cells.cast(pl.String)
     if cells.dtype.is_float():

@@ -1,5 +1,6 @@
 """What a source holds now: its files, each with a version that changes when the file does."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -68,10 +69,13 @@ def list_path(source: Source, exclude: tuple[str, ...] = ()) -> Iterator[InputFi
     wanted = _matcher(pattern.removeprefix(root).lstrip("/"))
     for path, info in sorted(fs.find(root, detail=True).items()):
         inside = path.removeprefix(root).lstrip("/")
-        name = path if local else fs.unstrip_protocol(path)
+        # A name unzipped from Windows may not be UTF-8, which the store's strings must be.
+        name = os.fsencode(path).decode(errors="backslashreplace") if local else fs.unstrip_protocol(path)
         found = wanted.fullmatch(inside)
         if not found or _NOT_INPUT.search(inside) or name.endswith("/") or name.startswith(exclude):
             continue
+        if info.get("islink") and Path(path).exists():  # a listing describes the link, and not the file
+            info = fs.info(Path(path).resolve())
         modified = info["LastModified"].timestamp() if "LastModified" in info else info["mtime"] if local else 0
         file = InputFile(name, _version(info), partial(_fetch, fs, path, info, source), modified)
         try:
@@ -109,11 +113,11 @@ def _fetch(fs: Any, path: str, listed: dict[str, Any], source: Source) -> Fetche
     try:
         if isinstance(fs, LocalFileSystem):
             if not Path(path).is_file():
-                raise InputError("It is not a file. If it is a link, give its target as a source.")
+                raise InputError("It is not a file. If it is a link to a folder, give that folder as a source.")
             age = time.time() - listed["mtime"]
             time.sleep(_SETTLE_SECONDS - age if 0 <= age < _SETTLE_SECONDS else 0)
         data = fs.cat_file(path)
-        if isinstance(fs, LocalFileSystem) and _version(fs.info(path)) != _version(listed):
+        if isinstance(fs, LocalFileSystem) and _version(fs.info(Path(path).resolve())) != _version(listed):
             raise StillChanging
     except FileNotFoundError as error:
         raise StillChanging from error

@@ -2,11 +2,9 @@
 
 import gzip
 import io
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from zipfile import BadZipFile
 
 import charset_normalizer
 import polars as pl
@@ -41,8 +39,13 @@ def read_bytes(name: str, data: bytes, columns: Columns, encoding: str | None = 
     """One table for each sheet that has rows."""
     try:
         return [table for table in _read(PurePosixPath(name.lower()), data, columns, encoding) if len(table.rows)]
-    except (BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RecursionError, pa.ArrowException) as error:
-        raise InputError("The file is damaged or incomplete. Save it again.") from error
+    except (InputError, MemoryError):
+        raise
+    except (
+        Exception,
+        pl.exceptions.PanicException,
+    ) as error:  # only the bytes can be at fault, in too many ways to list
+        raise InputError(f"The file is damaged or incomplete ({type(error).__name__}). Save it again.") from error
 
 
 def _read(name: PurePosixPath, data: bytes, columns: Columns, encoding: str | None) -> list[Table]:
@@ -82,11 +85,10 @@ def _essay(text: str) -> Table:
 
 
 def _read_parquet(data: bytes) -> Table:
-    try:
-        file = pq.ParquetFile(pa.BufferReader(data))
-        require_width(len(file.schema_arrow))
-        unpacked = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-        require_size(unpacked, MOST_UNPACKED_BYTES, "Unpacked, the file")
-        return Table.of(pl.DataFrame(file.read()), range(1, file.metadata.num_rows + 1))
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise InputError("The file is not valid Parquet. Save it again.") from error
+    file = pq.ParquetFile(pa.BufferReader(data))
+    require_width(len(file.schema_arrow))
+    unpacked = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
+    require_size(unpacked, MOST_UNPACKED_BYTES, "Unpacked, the file")
+    table = file.read()
+    table.validate(full=True)  # polars takes strings on trust
+    return Table.of(pl.DataFrame(table), range(1, len(table) + 1))

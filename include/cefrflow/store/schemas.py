@@ -57,6 +57,7 @@ TEXTS = pa.schema(
         ("learner", pa.string()),
         ("day", pa.date32()),
         ("source", pa.string()),
+        ("mirror", pa.bool_()),  # it is removed once no file gives it
     ]
 )
 

@@ -44,7 +44,7 @@ class Store:
         return Table(f"{self.root}/files", schemas.FILES, ["present"])
 
     def texts(self) -> Table:
-        return Table(f"{self.root}/texts", schemas.TEXTS, ["day", "revision"])
+        return Table(f"{self.root}/texts", schemas.TEXTS, ["day", "revision", "mirror"])
 
     def results(self) -> Table:
         return Table(f"{self.root}/results", schemas.RESULTS, ["computed_at"], partition="fingerprint")

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import date
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import polars as pl
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import ConfigError, InputError
 from cefrflow.hashing import hash_settings
-from cefrflow.sources.documents import read_documents, stated_licenses
+from cefrflow.sources.documents import NO_DOCUMENTS, read_documents, stated_licenses
 from cefrflow.sources.listing import InputFile, StillChanging, list_path, spooled_query
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,13 @@ def read_changes(pipeline: Pipeline, ledger: dict[str, Entry], queries: Queries,
     return readings
 
 
+def all_documents(readings: list[Reading]) -> pl.DataFrame:
+    none = _with_origin(NO_DOCUMENTS, {"name": "", "source": "", "mirror": False}, None, None)
+    return pl.concat(
+        [none, *(reading.documents for reading in readings if reading.documents is not None)], rechunk=True
+    )
+
+
 def _settings(pipeline: Pipeline, index: int) -> str:
     source = pipeline.sources[index]
     how = source.model_dump(include={"license", "date_order", "encoding"})
@@ -105,5 +113,15 @@ def _read(pipeline: Pipeline, index: int, file: InputFile, old: Entry | None, se
     else:
         licenses = {source.license} if source.license else {*contents.licenses, *stated_licenses(contents.tables)}
         entry |= {"size": len(fetched.data), "sha256": sha256(fetched.data).hexdigest(), "licenses": sorted(licenses)}
-        origin = {"name": pl.lit(file.name), "source": pl.lit(entry["source"]), "path_day": pl.lit(file.day, pl.Date)}
-        yield Reading(entry, documents.with_columns(**origin), corrects=grew, is_news=not same)
+        documents = _with_origin(documents, entry, old.get("source"), file.day)
+        yield Reading(entry, documents, corrects=grew, is_news=not same)
+
+
+def _with_origin(documents: pl.DataFrame, entry: Entry, former_source: str | None, day: date | None) -> pl.DataFrame:
+    return documents.with_columns(
+        name=pl.lit(entry["name"]),
+        source=pl.lit(entry["source"]),
+        mirror=pl.lit(entry["mirror"]),
+        former_source=pl.lit(former_source, pl.String),
+        path_day=pl.lit(day, pl.Date),
+    )
