@@ -59,7 +59,7 @@ def _source(pipeline: Pipeline, index: int, queries: Callable[[], Queries]) -> s
             faults.append(f"{file.name}: {found['reason'].drop_nulls()[0]}.")
     if faults:
         raise InputError(some(faults))
-    return f"{len(files):,} files; {rows:,} good rows in the newest {len(newest)}" if files else "no files yet"
+    return f"files: {len(files):,}; good rows in the newest {len(newest)}: {rows:,}" if files else "no files yet"
 
 
 def _model(pipeline: Pipeline) -> str:
