@@ -93,6 +93,18 @@ def test_any_cells_survive_a_round_trip(rows, delimiter, encoding):
     assert read("a.csv", data) == [text for _, text in rows]
 
 
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        (",kind,text\n0,essay,Hej\n1,essay,Då\n", ["Hej", "Då"]),
+        ("text\nI wrote a letter, essay, and a poem.\nHej\n", ["I wrote a letter, essay, and a poem.", "Hej"]),
+        ("nr;text\n1;letter, essay, poem\n", ["letter, essay, poem"]),
+    ],
+)
+def test_a_value_that_is_spelt_like_the_text_column_is_not_taken_for_the_header(content, texts):
+    assert read("a.csv", content) == texts
+
+
 def test_in_a_file_of_one_column_a_comma_is_text():
     assert read("a.csv", 'text\nJa, tack; gärna.\n"Nej, tack."\n\ntext\n') == ["Ja, tack; gärna.", "Nej, tack."]
 
@@ -119,6 +131,7 @@ def test_a_row_with_too_many_cells_is_rejected_alone():
         ("a.csv", "Jag bor på Tallvägen 4.\n", "The columns are: …"),
         ("a.csv", 'id,text\n1,"Hej\n2,Då\n', "Row 2 has a quotation mark"),
         ("a.csv", "sentence,essay\na,b", "could both be the text column"),
+        ("a.csv", "nr,kind,svar\n1,essay,Hej\n", "The columns are: nr, kind, svar"),
         ("a.csv", "text,text\na,b", "could both be the text column"),
         ("a.csv", "text" + ",x" * 700, "over 700 columns"),
         ("a.json", '[\n{"text": "a"},\n{"text": "b"}\n', "not valid JSON"),

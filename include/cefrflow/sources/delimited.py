@@ -25,8 +25,9 @@ def read_delimited(content: str, columns: Columns) -> Table:
         first_rows = [next(filter(any, rows), []) for rows in heads.values()]
         widest = max(first_rows, key=len)
         raise missing_column(widest, "text", columns)
-    delimiter = max(headers, key=lambda mark: headers[mark][1])
-    header = headers[delimiter][0]
+    # A lone name such as `text;` still shows its delimiter.
+    delimiter = min(headers, key=lambda mark: (headers[mark], -len(heads[mark][headers[mark].row])))
+    header = headers[delimiter].row
     width = len(heads[delimiter][header])
     require_width(width)
 

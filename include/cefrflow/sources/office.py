@@ -46,7 +46,7 @@ def read_workbook(data: bytes, columns: Columns) -> list[Table]:
     tables = []
     for name, grid in grids.items():
         if header := header_row(grid.head(HEADER_ROWS).rows(), text_names(columns)):
-            table = below_header(grid, header[0], range(1, grid.height + 1))
+            table = below_header(grid, header.row, range(1, grid.height + 1))
             tables.append(replace(table, part=name if len(grids) > 1 else None))
     rows = (row for grid in grids.values() for row in grid.head(HEADER_ROWS).rows())
     if not tables and (first := next(filter(any, rows), None)):

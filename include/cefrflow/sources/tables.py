@@ -1,7 +1,9 @@
 """What every reader returns, and the limits that they share."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
@@ -12,6 +14,14 @@ MOST_FILE_BYTES = 1 << 30
 MOST_UNPACKED_BYTES = 2 << 30
 MOST_COLUMNS = 700
 HEADER_ROWS = 50  # how far down a header may stand
+_LOOKS_LIKE_DATA = re.compile(r"[\d.,:/ -]+|.* .*[.!]|.{60,}", re.DOTALL)
+
+
+class Header(NamedTuple):
+    """The least is the likeliest: a name alone in its row may be a title."""
+
+    is_alone: bool
+    row: int
 
 
 @dataclass(frozen=True)
@@ -31,9 +41,8 @@ class Table:
         faults = pl.Series("problem", problems or [None] * len(rows), pl.String)
         filled = faults.is_not_null()
         for column in cells:
-            filled |= (column.str.contains(r"\S") if column.dtype == pl.String else column.is_not_null()).fill_null(
-                False
-            )
+            has_value = column.str.contains(r"\S") if column.dtype == pl.String else column.is_not_null()
+            filled |= has_value.fill_null(False)
         return cls(cells.filter(filled), pl.Series("row", rows, pl.Int64).filter(filled), faults.filter(filled))
 
 
@@ -47,14 +56,18 @@ def require_size(size: int, limit: int = MOST_FILE_BYTES, what: str = "The file"
         raise InputError(f"{what} is over the limit of {limit >> 30} GiB. Split it.")
 
 
-def header_row(rows: Iterable[Sequence[str | None]], names: set[str]) -> tuple[int, int] | None:
-    """Index and width of the widest row that names the text column: a title such as "Essay" is narrower."""
-    headers = [
-        (index, sum(bool(cell and cell.strip()) for cell in row))
-        for index, row in enumerate(rows)
-        if any(cell and len(cell) < 200 and plain_name(cell) in names for cell in row)
-    ]
-    return max(headers, key=lambda header: header[1], default=None)
+def header_row(rows: Iterable[Sequence[str | None]], names: set[str]) -> Header | None:
+    """The first row that names the text column. But "essay" can also be a title, or a value further down."""
+    headers: list[Header] = []
+    widest = 0
+    for index, row in enumerate(rows):
+        cells = [cell.strip() for cell in row if cell and cell.strip()]
+        if any(len(cell) < 200 and plain_name(cell) in names for cell in cells):
+            opens_table = not headers and len(cells) > widest
+            if opens_table or not any(map(_LOOKS_LIKE_DATA.fullmatch, cells)):
+                headers.append(Header(is_alone=len(cells) == 1, row=index))
+        widest = max(widest, len(cells))
+    return min(headers, default=None)
 
 
 def below_header(
