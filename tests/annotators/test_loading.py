@@ -115,5 +115,12 @@ def test_labels_are_read_as_people_write_them():
     assert {parse_level(label) for label in ("NA", "EMPTY", "unrated", "Unassessable", "B", "A2/B1", "", None)} == {
         None
     }
-    assert [parse_band(label) for label in ("6,5", "7.5\r\r", "7", "9.00", "6.5E+00")] == [6.5, 7.5, 7, 9, 6.5]
+    assert [parse_band(label) for label in ("6,5", "7.5\r\r", "7", "9.00", "6.5E+00", "\uff16\uff0e\uff15")] == [
+        6.5,
+        7.5,
+        7,
+        9,
+        6.5,
+        6.5,
+    ]
     assert {parse_band(label) for label in ("9.5", "6.3", "<4", "nan", "65", "B2", None)} == {None}
