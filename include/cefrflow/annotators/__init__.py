@@ -17,7 +17,7 @@ def configure(kind: str, **settings: Any) -> Annotator:
     if kind not in ANNOTATORS:
         raise ConfigError(f"There is no annotator {kind!r}. The kinds are {', '.join(ANNOTATORS)}.")
     given = {key: value for key, value in settings.items() if value is not None}
-    known = [field.name for field in fields(ANNOTATORS[kind])]
+    known = [field.name for field in fields(ANNOTATORS[kind]) if field.init]
     if unknown := [key for key in given if key not in known]:
         raise ConfigError(f"{kind} has no setting {unknown[0]}. Its settings are {', '.join(known)}.")
     return ANNOTATORS[kind](**given)

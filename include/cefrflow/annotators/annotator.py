@@ -4,7 +4,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cefrflow.annotators.calibration import Calibration
 from cefrflow.checkpoints import Checkpoint
 from cefrflow.errors import ConfigError
 
@@ -42,6 +43,7 @@ class Annotator(ABC):
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     device: str = "auto"
     batch_tokens: int | None = None
+    fitted: Calibration | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "model", os.fspath(self.model))
@@ -68,7 +70,7 @@ class Annotator(ABC):
 
     def defining_settings(self) -> dict[str, Any]:
         """The settings that change a result. The checkpoints' contents are fingerprinted in place of their names."""
-        elsewhere = {"model", "base", "revision", "device", "batch_tokens"}
+        elsewhere = {"model", "base", "revision", "device", "batch_tokens", "fitted"}
         return {key: value for key, value in asdict(self).items() if key not in elsewhere and value is not None}
 
     def load(self, checkpoints: Checkpoints) -> "Model":
@@ -87,6 +89,10 @@ class Annotator(ABC):
     @abstractmethod
     def label_column(self, labels: Sequence[str | None]) -> dict[str, pa.Array]:
         """The input's labels, normalised."""
+
+    def doubt(self, raw: Raw) -> NDArray[Any]:
+        """Higher where a grade is more likely to be wrong."""
+        return np.zeros(len(raw))
 
     def results(self, raw: Raw, tokens: Sequence[int], flags: Sequence[Sequence[str]]) -> dict[str, pa.Array]:
         """Raw outputs as columns. A row that is not finite is a failed text: it gets nulls, and keeps its flags."""

@@ -74,6 +74,9 @@ class Band(Annotator):
             "level": pa.array([level_of_band(value) for value in band.tolist()], pa.string()),
         } | review_columns(flagged | (sigma > 1) | (band <= 4.5) | (band >= 8.5))
 
+    def doubt(self, raw: Raw) -> NDArray[Any]:
+        return raw[:, 1]
+
     def label_column(self, labels: Sequence[str | None]) -> dict[str, pa.Array]:
         return {"label": pa.array([parse_band(label) for label in labels], pa.float32())}
 

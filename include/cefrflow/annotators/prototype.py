@@ -85,6 +85,9 @@ class Prototype(Annotator):
             "level_high": names.take(high),
         } | review_columns(flagged | (confidence < 0.5))
 
+    def doubt(self, raw: Raw) -> NDArray[Any]:
+        return np.asarray(1 - softmax(raw).max(axis=1))
+
     def label_column(self, labels: Sequence[str | None]) -> dict[str, pa.Array]:
         return {"label": pa.array([parse_level(label) for label in labels], pa.string())}
 

@@ -23,6 +23,11 @@ class Pin:
         return hash_settings([self.annotator.kind, self.annotator.defining_settings(), self.identities])[:16]
 
     @property
+    def grading(self) -> str:
+        """Changes when the same raw outputs would give other columns. Empty where nothing is calibrated."""
+        return hash_settings(self.annotator.fitted.as_json()) if self.annotator.fitted else ""
+
+    @property
     def models(self) -> list[dict[str, str]]:
         """For publishing, so a folder's path is left out."""
         return [
