@@ -1,4 +1,4 @@
-"""Builds a DAG for each pipeline in cefrflow.yaml, and one for upkeep."""
+"""Builds a DAG for each pipeline in cefrflow.yaml, one for training and one for upkeep."""
 
 import re
 from collections.abc import Callable
@@ -10,8 +10,9 @@ from typing import Any
 import pendulum
 from airflow.sdk import DAG, CronDataIntervalTimetable, Param, conf
 
-from cefrflow.config.loading import UPKEEP_DAG, Config, load_config
+from cefrflow.config.loading import TRAINING_DAG, UPKEEP_DAG, Config, load_config
 from cefrflow.config.settings import NIGHTLY, Pipeline
+from cefrflow.dags.training import training_params
 from cefrflow.errors import ConfigError
 from cefrflow.operators import (
     AnnotateOperator,
@@ -19,6 +20,7 @@ from cefrflow.operators import (
     IngestOperator,
     PlanOperator,
     PublishOperator,
+    TrainOperator,
     UpkeepOperator,
 )
 
@@ -31,7 +33,7 @@ def build_dags(config_path: str | Path | None = None) -> dict[str, DAG]:
     config = load_config(config_path)
     dags = [_pipeline_dag(config, pipeline) for pipeline in config.pipelines.values()]
     dags += [_mistake_dag(config, name) for name in config.mistakes]
-    return {f"dag_{dag.dag_id}": dag for dag in (*dags, _upkeep_dag(config))}
+    return {f"dag_{dag.dag_id}": dag for dag in (*dags, _training_dag(config), _upkeep_dag(config))}
 
 
 def _pipeline_dag(config: Config, pipeline: Pipeline) -> DAG:
@@ -44,21 +46,30 @@ def _pipeline_dag(config: Config, pipeline: Pipeline) -> DAG:
     summary = f"Annotates with {pipeline.annotator.kind}, and publishes to {pipeline.publish.repo or 'a folder'}."
     schedule = pipeline.schedule if pipeline.enabled else None
     step: dict[str, Any] = {"pipeline": pipeline.name, "config": str(config.path)}
-    pool = conf.get("cefrflow", "gpu_pool", fallback="default_pool")
     with _dag(config, pipeline.name, schedule, description=summary, params=params) as dag:
         ingest = IngestOperator(task_id="ingest", max_active_tis_per_dag=1, **step)
         plan = PlanOperator(task_id="plan", **step)
-        annotate = AnnotateOperator.partial(
-            task_id="annotate",
-            pool=pool,
-            queue=conf.get("cefrflow", "gpu_queue", fallback="default"),
-            # With no pool of their own, 16 shards would each load the model at once.
-            max_active_tis_per_dag=1 if pool == "default_pool" else None,
-            **step,
-        ).expand(shard=plan.output)
+        annotate = AnnotateOperator.partial(task_id="annotate", **_on_a_gpu(), **step).expand(shard=plan.output)
         gate = GateOperator(task_id="gate", ingested=ingest.output, shards=plan.output, **step)
         ingest >> plan >> annotate >> gate >> PublishOperator(task_id="publish", **step)
     return dag
+
+
+def _training_dag(config: Config) -> DAG:
+    summary = "Trains and calibrates a model on your labelled texts. Trigger it with its form."
+    with _dag(config, TRAINING_DAG, None, description=summary, params=training_params([*config.pipelines])) as dag:
+        TrainOperator(task_id="train", config=str(config.path), retries=0, **_on_a_gpu())
+    return dag
+
+
+def _on_a_gpu() -> dict[str, Any]:
+    pool = conf.get("cefrflow", "gpu_pool", fallback="default_pool")
+    return {
+        "pool": pool,
+        "queue": conf.get("cefrflow", "gpu_queue", fallback="default"),
+        # With no pool of their own, 16 shards would each load the model at once.
+        "max_active_tis_per_dag": 1 if pool == "default_pool" else None,
+    }
 
 
 def _mistake_dag(config: Config, name: str) -> DAG:

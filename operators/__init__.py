@@ -1,4 +1,4 @@
-"""One operator for each step of a pipeline, usable in any DAG. docs/operators.md has an example."""
+"""One operator for each step of a pipeline, and one for training, usable in any DAG. See docs/operators.md."""
 
 from cefrflow.operators.steps import (
     AnnotateOperator,
@@ -8,5 +8,14 @@ from cefrflow.operators.steps import (
     PublishOperator,
     UpkeepOperator,
 )
+from cefrflow.operators.training import TrainOperator
 
-__all__ = ["AnnotateOperator", "GateOperator", "IngestOperator", "PlanOperator", "PublishOperator", "UpkeepOperator"]
+__all__ = [
+    "AnnotateOperator",
+    "GateOperator",
+    "IngestOperator",
+    "PlanOperator",
+    "PublishOperator",
+    "TrainOperator",
+    "UpkeepOperator",
+]

@@ -10,6 +10,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
@@ -17,55 +19,59 @@ from typing import Any, ClassVar
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
-from cefrflow.config.loading import load_config
+from cefrflow.config.loading import Config, load_config
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import CefrflowError, TransientError
+from cefrflow.gpus import least_busy_gpu
 from cefrflow.plugins.hook import HuggingFaceHook
 
 Event = dict[str, Any]
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 
-class StepOperator(BaseOperator):
-    """`pipeline` is a name in the file `config`, by default CEFRFLOW_CONFIG or ./cefrflow.yaml.
+@dataclass(frozen=True)
+class Job:
+    arguments: dict[str, Any]
+    hub_connection: str
+    pipeline: str | None = None
+    device: str = "cpu"  # `auto` and `cuda` get the machine's least busy GPU
 
-    A mistake that the user must fix fails the task at once. Anything else is left to `retries`, and a retry resumes.
+
+class WorkerOperator(BaseOperator):
+    """`config` is the file's path, by default CEFRFLOW_CONFIG or ./cefrflow.yaml.
+
+    A mistake that the user must fix fails the task at once. Anything else is left to `retries`.
     """
 
     step: ClassVar[str]
-    template_fields: Sequence[str] = ("pipeline", "config")
+    template_fields: Sequence[str] = ("config",)
     # Told of each event when a DAG runs inside one process, which is how the CLI draws its progress bars.
     watchers: ClassVar[list[Callable[[Event], None]]] = []
 
-    def __init__(self, *, pipeline: str, config: str | None = None, **kwargs: Any) -> None:
+    def __init__(self, *, config: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.pipeline = pipeline
         self.config = config
         self._child: subprocess.Popen[str] | None = None
 
-    def arguments(self, context: Context, pipeline: Pipeline, scratch: Path) -> dict[str, Any]:
-        return {}
+    def job(self, context: Context, config: Config, scratch: Path) -> Job:
+        raise NotImplementedError
 
     def execute(self, context: Context) -> Any:
         self.tell(started=True)
         try:
             config = load_config(self.config)
-            pipeline = config.pipeline(self.pipeline)
             # The child's temporary files hold learner text, and go even if it is killed.
             with TemporaryDirectory(prefix="cefrflow-") as scratch:
-                arguments = self.arguments(context, pipeline, Path(scratch))
+                job = self.job(context, config, Path(scratch))
                 request = {
                     "step": self.step,
                     "config": str(config.path),
-                    "pipeline": self.pipeline,
-                    "arguments": arguments,
+                    "pipeline": job.pipeline,
+                    "arguments": job.arguments,
                 }
-                environment = {
-                    **os.environ,
-                    **HuggingFaceHook(pipeline.hub_connection).environment(),
-                    "TMPDIR": scratch,
-                }
-                result = self._run_child(request, environment)
+                environment = {**os.environ, **HuggingFaceHook(job.hub_connection).environment(), "TMPDIR": scratch}
+                with least_busy_gpu() if job.device in ("auto", "cuda") else nullcontext({}) as seat:
+                    result = self._run_child(request, environment | seat)
         except Exception as error:
             self.tell(error=str(error))
             if isinstance(error, CefrflowError) and not isinstance(error, TransientError):
@@ -81,7 +87,7 @@ class StepOperator(BaseOperator):
 
     def tell(self, **event: Any) -> None:
         for watcher in self.watchers:
-            watcher({"pipeline": self.pipeline, "step": self.step, **event})
+            watcher({"step": self.step, **event})
 
     def _run_child(self, request: dict[str, Any], environment: dict[str, str]) -> Any:
         # -P keeps the working folder off the import path.
@@ -124,3 +130,25 @@ class StepOperator(BaseOperator):
     def _relay_log(self, lines: Iterable[str]) -> None:
         for line in lines:
             self.log.info("%s", line.rstrip())
+
+
+class StepOperator(WorkerOperator):
+    """One step of the pipeline that has the name `pipeline` in the config. A retry resumes."""
+
+    runs_the_model: ClassVar[bool] = False
+    template_fields: Sequence[str] = ("pipeline", "config")
+
+    def __init__(self, *, pipeline: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.pipeline = pipeline
+
+    def arguments(self, context: Context, pipeline: Pipeline, scratch: Path) -> dict[str, Any]:
+        return {}
+
+    def job(self, context: Context, config: Config, scratch: Path) -> Job:
+        pipeline = config.pipeline(self.pipeline)
+        device = pipeline.annotator.device if self.runs_the_model else "cpu"
+        return Job(self.arguments(context, pipeline, scratch), pipeline.hub_connection, pipeline.name, device)
+
+    def tell(self, **event: Any) -> None:
+        super().tell(pipeline=self.pipeline, **event)

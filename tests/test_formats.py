@@ -2,11 +2,15 @@
 
 import json
 
+import numpy as np
 import pytest
 
+import cefrflow
 from cefrflow.annotators import configure
+from cefrflow.checkpoints import Checkpoint
 from cefrflow.errors import ConfigError, PublishError
 from cefrflow.pipeline.pin import Pin
+from support import plain, tiny_models
 
 
 def test_ids_do_not_change(project):
@@ -23,6 +27,21 @@ def test_ids_do_not_change(project):
 def test_fingerprints_do_not_change():
     pins = [Pin(configure(kind), {}, {"model": "abc"}) for kind in ("vectors", "prototype", "band")]
     assert [pin.fingerprint for pin in pins] == ["596584e0fd94e8ee", "9055c469adc212d7", "c75b122a6a9c0bbb"]
+
+
+def test_a_model_folder_s_identity_does_not_change_and_ignores_its_calibration(tmp_path):
+    for name in ("config.json", "model.safetensors", "README.md", "calibration.json"):
+        (tmp_path / name).write_text(name)
+    assert Checkpoint(str(tmp_path)).identity() == "b91747648fb966eed677d5c26bd4c27d"
+
+
+def test_a_prototype_folder_of_format_1_grades_as_it_did(tmp_path, bert, sentences):
+    own = {"cefrflow_format": 1, "aggregation": "mean_prototype", "prototype_order": "by_level"}
+    encoder = json.loads((bert / "config.json").read_text())
+    folder = tiny_models.save_prototype(tmp_path / "old", bert, prefix="encoder.", encoder_config=encoder, **own)
+    table = cefrflow.load("prototype", folder, precision="fp32").annotate(sentences)
+    expected = plain.probabilities(bert, plain.stored_prototypes(folder), sentences)
+    np.testing.assert_allclose(plain.matrix(table, "probabilities"), expected, atol=1e-4)
 
 
 def test_a_store_or_dataset_from_a_newer_cefrflow_is_left_alone(project):

@@ -6,10 +6,10 @@ Airflow imports this package while it starts, and so does every worker process: 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cefrflow.annotators.model import Model
+    from cefrflow.annotators.loaded import Loaded
 
 
-def load(kind: str, model: str | None = None, **settings: Any) -> "Model":
+def load(kind: str, model: str | None = None, **settings: Any) -> "Loaded":
     """Load an annotator by Hub name or from a folder. `settings` are its keys in cefrflow.yaml."""
     from cefrflow.annotators import configure
 

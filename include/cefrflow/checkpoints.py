@@ -4,14 +4,18 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
 from cefrflow.errors import LOG_IN, ModelError, TransientError
+from cefrflow.hashing import hash_settings
 
 # No pickles and no Python files: nothing from a model repo is ever executed.
 WEIGHT_FILES = ("model*.safetensors", "adapter_model.safetensors", "*.npz")
 SMALL_FILES = ("*.json", "*.txt", "*.model")
+# It changes no raw output, so it is no part of a model's identity.
+CALIBRATION_FILE = "calibration.json"
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,17 @@ class Checkpoint:
         if description.get("cefrflow_format", newest) > newest:
             raise ModelError(f"{self.name} was saved by a newer cefrflow. Upgrade cefrflow to use it.")
 
+    def identity(self) -> str:
+        """The Hub commit, or a hash of the folder's files."""
+        if self.revision:
+            return self.revision
+        digests = {}
+        for path in model_files(self.name):
+            if path.name != CALIBRATION_FILE:
+                with path.open("rb") as content:
+                    digests[path.name] = file_digest(content, "sha256").hexdigest()
+        return hash_settings(digests)
+
     def folder(self, *, weights: bool) -> Path:
         """Weights are asked for separately, so that a model that cannot fit is refused before its download."""
         if not self.revision:
@@ -62,6 +77,10 @@ class Checkpoint:
         if weights:
             _snapshot(self.name, self.revision, WEIGHT_FILES, show_progress=not any(small.glob("*.safetensors")))
         return small
+
+
+def model_files(folder: str) -> list[Path]:
+    return [path for pattern in (*WEIGHT_FILES, *SMALL_FILES) for path in Path(folder).glob(pattern)]
 
 
 def as_folder(name: str, start: Path) -> Path | None:

@@ -26,14 +26,14 @@ def visible_gpus() -> list[str]:
 
 
 @contextmanager
-def least_busy_gpu() -> Iterator[str | None]:
-    """Takes a seat at the GPU where the fewest are taken. None where there is no choice to make.
+def least_busy_gpu() -> Iterator[dict[str, str]]:
+    """Takes a seat at the GPU where the fewest are taken. Gives the variables that keep a child process to it.
 
     A pool counts slots but assigns no device. A seat is a file lock, so a killed process gives its seat back.
     """
     gpus = visible_gpus()
     if len(gpus) < 2:
-        yield None
+        yield {}
         return
     for seat in count():
         for gpu in gpus:
@@ -43,7 +43,7 @@ def least_busy_gpu() -> Iterator[str | None]:
             except Timeout:
                 continue
             try:
-                yield gpu
+                yield {_VISIBLE: gpu}
             finally:
                 lock.release()
             return

@@ -41,7 +41,7 @@ def hub_api() -> HfApi:
     return HfApi()
 
 
-def with_retries(attempt: Callable[[], _Result]) -> _Result:
+def with_retries(attempt: Callable[[], _Result], service: str = "The Hub") -> _Result:
     """A call that failed may still have landed, so `attempt` must begin by looking at how things stand."""
     for number in range(1, _ATTEMPTS + 1):
         try:
@@ -52,15 +52,15 @@ def with_retries(attempt: Callable[[], _Result]) -> _Result:
                 raise
             failure = f"{type(error).__name__} {getattr(getattr(error, 'response', None), 'status_code', '')}".strip()
             if number < _ATTEMPTS:
-                log.warning("The Hub call failed (%s). Trying again in %.0f s.", failure, wait)
+                log.warning("%s failed (%s). Trying again in %.0f s.", service, failure, wait)
                 time.sleep(wait)
-    raise TransientError(f"The Hub failed {_ATTEMPTS} times, last with {failure}. Check the network, and run again.")
+    raise TransientError(f"{service} failed {_ATTEMPTS} times, last with {failure}. Check the network, and run again.")
 
 
 def _wait_after(error: BaseException | None, number: int) -> float | None:
     """None if waiting will not help."""
     backoff: float = 0.5 * 2 ** (number - 1) * random.uniform(0.5, 1)
-    if isinstance(error, errors.HfHubHTTPError):
+    if isinstance(error, errors.HfHubHTTPError | httpx2.HTTPStatusError):
         status, headers = error.response.status_code, error.response.headers
         if status not in _PASSING and status < 500:
             return None

@@ -8,9 +8,10 @@ from contextlib import closing
 
 import pytest
 
+from cefrflow import samples
 from cefrflow.deployment.home import Home
 from support import ROOT
-from support.project import NAME
+from support.project import NAME, write
 
 pytestmark = pytest.mark.airflow
 TEXTS = ["Jag heter Sara och bor i Lund.", "Vi bor i ett gult hus.", "Det är kallt ute i dag."]
@@ -50,7 +51,7 @@ print("RESULT", json.dumps([list(heavy), connections, bag.import_errors, dags, s
     )
     heavy, connections, errors, dags, pool, queue = found
     assert (heavy, connections, errors, pool, queue) == ([], [], {}, "gpu", "gpu")
-    assert dags.keys() == {"good", "paused", "bad", "bad_name.misnamed", "cefrflow_upkeep"}
+    assert dags.keys() == {"good", "paused", "bad", "bad_name.misnamed", "cefrflow_upkeep", "cefrflow.train"}
     assert (dags["good"][0], dags["paused"][0]) == ("CronDataIntervalTimetable", "NullTimetable")
     assert "pipelines.bad.annotator.modle" in dags["bad"][1]
 
@@ -110,3 +111,24 @@ def test_a_failed_run_exits_non_zero_with_the_reason_and_notifies(project, tmp_p
     log = (Home(project.config).logs / "cli.log").read_text()
     assert "No column is called text" in log
     assert "Sara" not in log
+
+
+def test_the_training_dag_makes_a_calibrated_model_that_a_pipeline_then_uses(project, hub):
+    rows = [{"svar": row["text"], "label": row["label"]} for row in samples.read("swedish")]
+    write(project.folder / "labelled/a.csv", rows)
+    Home(project.config).prepare()
+    form = {"kind": "features", "sources": ["labelled"], "text_column": "svar", "name": "mine", "push": "lab/mine"}
+    state, loaded = in_airflow(
+        project,
+        f"""
+import json, sys
+from cefrflow.dags.factory import build_dags
+run = build_dags()["dag_cefrflow.train"].test(run_conf={form!r})
+print("RESULT", json.dumps([run.state, list({{"torch", "sklearn"}} & sys.modules.keys())]))
+""",
+    )
+    assert (state, loaded) == ("success", [])
+    assert "calibration.json" in hub.repos["models", "lab/mine"].files
+    project.configure(annotator={"kind": "features", "model": "./models/mine"}).write("a.csv", TEXTS)
+    project.run()
+    assert project.column("calibrated") == [True] * 3

@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 import cefrflow
 from cefrflow import samples
-from cefrflow.annotators.prototype import Prototype, level_range, softmax
+from cefrflow.annotators.prototype import Prototype
+from cefrflow.annotators.scales import LEVEL_SCALE
 from cefrflow.errors import ModelError
 from cefrflow.levels import LEVELS
-from cefrflow.training.frozen import train_frozen
+from cefrflow.training.options import Options
+from cefrflow.training.train import train
 from support import plain, tiny_models
 from support.project import write
 
@@ -73,7 +75,12 @@ def test_an_order_that_cannot_be_told_is_refused_until_a_setting_says(tmp_path, 
 def test_a_real_model_s_flat_prototypes_are_read_in_the_order_that_ranks_sentences(tmp_path):
     base = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     rows = samples.read("swedish")
-    trained = train_frozen("prototype", [write(tmp_path / "a.csv", rows[::2])], base, tmp_path / "trained").folder
+    trained = train(
+        "prototype",
+        [write(tmp_path / "a.csv", rows[::2])],
+        tmp_path / "trained",
+        Options(base=base, frozen=True, recipe="published"),
+    ).folder
     cube = plain.stored_prototypes(trained, "prototypes")
     temperature = json.loads((trained / "config.json").read_text())["temperature"]
     texts = [row["text"] for row in rows[1::8]]
@@ -95,8 +102,8 @@ def test_the_columns_follow_from_the_probabilities():
 
 @given(st.lists(st.floats(-20, 20), min_size=6, max_size=6))
 def test_the_range_is_the_narrowest_run_that_holds_the_level_and_90_percent(logits):
-    shares = softmax(np.array([logits]))
-    ((low,), (high,)), top = level_range(shares), shares.argmax()
+    grades = LEVEL_SCALE.grades(np.array([logits]), None)
+    shares, (low,), (high,), (top,) = grades.probabilities, grades.low, grades.high, grades.top
     assert low <= top <= high
     assert shares[0, low : high + 1].sum() >= 0.9 - 1e-9
     narrower = [(start, start + high - low) for start in range(len(LEVELS)) if start <= top < start + high - low]

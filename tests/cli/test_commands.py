@@ -81,7 +81,7 @@ def test_train_saves_a_timestamped_folder_that_annotate_loads(tmp_path, bert, mo
     file = write(
         tmp_path / "a.csv", [{"svar": row["text"], "nivå": row["label"]} for row in samples.read("swedish")[::6]]
     )
-    command("train", "prototype", file, fails="Add --frozen")
+    command("train", "prototype", fails="Name a file")
     assert "on 20 texts" in command(
         "train", "prototype", file, "--base", bert, "--frozen", "--text-column", "svar", "--label-column", "nivå"
     )
@@ -144,8 +144,8 @@ def test_init_switches_on_only_the_swedish_pipeline_and_never_overwrites(tmp_pat
     command("init", tmp_path / "new")
     config = load_config(tmp_path / "new/cefrflow.yaml")
     enabled = {name: pipeline.enabled for name, pipeline in config.pipelines.items()}
-    assert enabled == {"swedish_sentences": True, "gemma_vectors": False, "ielts_essays": False}
-    assert {path.name for path in (tmp_path / "new/inbox").iterdir()} == {"swedish", "english", "ielts"}
+    assert enabled == {"swedish_sentences": True, "gemma_vectors": False, "ielts_essays": False, "german_essays": False}
+    assert {path.name for path in (tmp_path / "new/inbox").iterdir()} == {"swedish", "english", "ielts", "german"}
     command("init", tmp_path / "new", fails="exists already")
     command("demo", tmp_path / "new", fails="not empty")
 
@@ -157,7 +157,7 @@ def test_a_mistake_is_a_message_and_status_1(tmp_path):
 
 @pytest.mark.airflow
 @pytest.mark.downloads
-def test_the_demo_leaves_three_datasets_that_load(tmp_path, load_dataset):
+def test_the_demo_leaves_four_datasets_that_load(tmp_path, load_dataset):
     said = cefrflow("demo", cwd=tmp_path).stdout
     assert "mechanics only" in said
     assert "init my-corpus" in said.splitlines()[-1]
@@ -166,6 +166,7 @@ def test_the_demo_leaves_three_datasets_that_load(tmp_path, load_dataset):
         "gemma_vectors": 120,
         "swedish_sentences": 30,
         "ielts_essays": 8,
+        "german_essays": 10,
     }
     truth = {row["text"]: row["label"] for row in samples.read("swedish")}
     assert sum(row["level"][0] == truth[row["text"]][0] for row in datasets["swedish_sentences"]) >= 20

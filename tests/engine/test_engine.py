@@ -166,9 +166,13 @@ def test_a_cpu_gets_bf16_only_if_it_has_the_instructions(monkeypatch, capable, d
     assert Hardware.choose("cpu").dtype == dtype
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_the_gpu_is_used_and_its_batches_are_sized_from_free_memory(gemma):
-    """With a GPU, every agreement test runs on it too, since `auto` picks it."""
-    engine = cefrflow.load("vectors", gemma).engine
-    assert {parameter.device.type for parameter in engine.backbone.model.parameters()} == {"cuda"}
-    assert engine.batch_tokens > 2048
+def test_equal_texts_are_computed_once_and_the_last_mlp_serves_last_tokens_only(band, bert):
+    for kind, folder, expected in (("band", band, 2), ("vectors", bert, 6)):
+        model, tokens = cefrflow.load(kind, folder), []
+        last_linear = [
+            part for part in model.engine.backbone.blocks[-1].modules() if isinstance(part, torch.nn.Linear)
+        ][-1]
+        last_linear.register_forward_pre_hook(lambda _, inputs, tokens=tokens: tokens.append(inputs[0].shape[-2]))
+        rows = model.annotate(["a", "I", "a"]).to_pylist()
+        assert (tokens, rows[0]) == ([expected], rows[2])
+        assert rows[0] != rows[1]

@@ -113,7 +113,7 @@ ROUTES = {
     rf"{API}/xet-write-token/main": "xet_token",
     rf"{API}/commit/main": "commit",
     rf"{API}/super-squash/main": "squash",
-    rf"/(?P<kind>datasets)/{REPO}\.git/info/lfs/objects/batch": "lfs_batch",
+    rf"/((?P<kind>datasets)/)?{REPO}\.git/info/lfs/objects/batch": "lfs_batch",
     rf"/((?P<kind>datasets)/)?{REPO}/resolve/(?P<revision>[^/]+)/(?P<path>.+)": "resolve",
 }
 
@@ -205,10 +205,13 @@ class Handler(BaseHTTPRequestHandler):
         if self.token != TOKEN:
             raise Refusal(403, "Forbidden")
         name = f"{asked['organization']}/{asked['name']}"
-        status = 409 if ("datasets", name) in self.hub.repos else 200
+        kind = "datasets" if asked.get("type") == "dataset" else "models"
+        status = 409 if (kind, name) in self.hub.repos else 200
         if status == 200:
-            self.hub.add(name, {".gitattributes": "*.parquet filter=lfs"}, private=asked.get("visibility") == "private")
-        return status, {"url": f"{self.hub.url}/datasets/{name}"}, {}
+            self.hub.add(
+                name, {".gitattributes": "*.parquet filter=lfs"}, kind, private=asked.get("visibility") == "private"
+            )
+        return status, {"url": f"{self.hub.url}/{'datasets/' * (kind == 'datasets')}{name}"}, {}
 
     def info(self, kind, name, revision):
         sha, files = self.at(kind, name, revision)

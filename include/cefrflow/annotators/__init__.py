@@ -5,11 +5,12 @@ from typing import Any
 
 from cefrflow.annotators.annotator import Annotator
 from cefrflow.annotators.band import Band
+from cefrflow.annotators.features import Features
 from cefrflow.annotators.prototype import Prototype
 from cefrflow.annotators.vectors import Vectors
 from cefrflow.errors import ConfigError
 
-ANNOTATORS: dict[str, type[Annotator]] = {annotator.kind: annotator for annotator in (Vectors, Prototype, Band)}
+ANNOTATORS: dict[str, type[Annotator]] = {each.kind: each for each in (Vectors, Prototype, Band, Features)}
 
 
 def configure(kind: str, **settings: Any) -> Annotator:

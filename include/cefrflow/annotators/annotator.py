@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pyarrow as pa
@@ -17,14 +17,12 @@ from cefrflow.checkpoints import Checkpoint
 from cefrflow.errors import ConfigError
 
 if TYPE_CHECKING:
-    from cefrflow.annotators.model import Model
+    from cefrflow.annotators.loaded import Loaded
     from cefrflow.engine.hardware import Hardware
 
 Raw = NDArray[np.float32]
 Checkpoints = dict[str, Checkpoint]
 FLAGS_TYPE = pa.list_(pa.string())
-# The share of true grades that low to high is meant to hold.
-COVERAGE = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +41,7 @@ class Annotator(ABC):
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     device: str = "auto"
     batch_tokens: int | None = None
+    compile: Literal["auto", "always", "never"] = "auto"
     fitted: Calibration | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -70,16 +69,20 @@ class Annotator(ABC):
 
     def defining_settings(self) -> dict[str, Any]:
         """The settings that change a result. The checkpoints' contents are fingerprinted in place of their names."""
-        elsewhere = {"model", "base", "revision", "device", "batch_tokens", "fitted"}
+        elsewhere = {"model", "base", "revision", "device", "batch_tokens", "compile", "calibration", "fitted"}
         return {key: value for key, value in asdict(self).items() if key not in elsewhere and value is not None}
 
-    def load(self, checkpoints: Checkpoints) -> "Model":
+    def calibrated(self, own: dict[str, Any] | None, identity: str) -> Self:
+        """Ready to turn raw outputs into columns. `own` came with the model, and `identity` tells which that is."""
+        return self
+
+    def load(self, checkpoints: Checkpoints) -> "Loaded":
         from cefrflow.engine.self_check import load_proven
 
         return load_proven(lambda hardware: self.build(checkpoints, hardware), self.device, self.precision)
 
     @abstractmethod
-    def build(self, checkpoints: Checkpoints, hardware: "Hardware") -> "Model":
+    def build(self, checkpoints: Checkpoints, hardware: "Hardware") -> "Loaded":
         """The one place that may import torch."""
 
     @abstractmethod
@@ -109,8 +112,3 @@ class Annotator(ABC):
 
 def fixed_lists(rows: NDArray[np.floating[Any]]) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(rows.astype(np.float32, copy=False).ravel(), rows.shape[1])
-
-
-def review_columns(doubtful: NDArray[np.bool_]) -> dict[str, pa.Array]:
-    """Ranges come from the model's own probabilities, not from a fit to held-out labels, and `calibrated` says so."""
-    return {"calibrated": pa.array(np.zeros(len(doubtful), bool)), "needs_review": pa.array(doubtful)}

@@ -1,29 +1,32 @@
 """IELTS writing bands, each with its own spread."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cefrflow.annotators.annotator import COVERAGE, Annotator, Checkpoints, Raw, review_columns
+from cefrflow.annotators.annotator import Checkpoints, Raw
+from cefrflow.annotators.grader import Grader
 from cefrflow.annotators.model import Model
+from cefrflow.annotators.scales import BAND_SCALE
 from cefrflow.checkpoints import Checkpoint
+from cefrflow.errors import ConfigError
 from cefrflow.levels import level_of_band, parse_band
 
 if TYPE_CHECKING:
     from cefrflow.engine.hardware import Hardware
 
 MAX_TOKENS = 768
-_SIGMAS_TO_COVER = NormalDist().inv_cdf((1 + COVERAGE) / 2)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Band(Annotator):
+class Band(Grader):
     kind = "band"
+    scale = BAND_SCALE
     reads_question = True
     counted_column = "band"
     method = (
@@ -35,16 +38,32 @@ class Band(Annotator):
         "band": "`mu` to the nearest half band, from 0 to 9",
         "mu": "The predicted band, not rounded",
         "sigma": "Its predicted standard deviation",
-        "band_low": "`mu` - 1.645 `sigma` as a band: the start of a 90% range",
-        "band_high": "`mu` + 1.645 `sigma` as a band",
+        "band_low": "Start of a run of bands around `band` that is meant to hold the true one 90% of the time",
+        "band_high": "End of that run",
         "level": "The CEFR level of `band`; null below 4.0, where IELTS defines none",
-        "needs_review": "The row is flagged, `sigma` is over 1, or `band` is up to 4.5 or from 8.5",
+        "needs_review": (
+            "The row is flagged, or in the most doubtful fifth (uncalibrated: `sigma` is over 1, or `band` is up to "
+            "4.5 or from 8.5)"
+        ),
         "label": "The input's own band, if it had one",
     }
 
     model: str = "ndtran0101/qwen3-embedding-8b-ielts-band-lora"
     base: str | None = None
     max_tokens: int | None = MAX_TOKENS
+    endpoint: str | None = None
+    served_as: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.endpoint is not None and not re.fullmatch(r"https?://[\w.:\[\]-]+(/\S*)?", self.endpoint):
+            raise ConfigError("endpoint must be a URL such as http://localhost:8000/v1. A key goes in VLLM_API_KEY.")
+        if self.served_as and not self.endpoint:
+            raise ConfigError("served_as goes with endpoint.")
+
+    def defining_settings(self) -> dict[str, Any]:
+        """A server's results are kept apart from ours, but its address may change, and is not for publishing."""
+        return super().defining_settings() | ({"endpoint": "vllm"} if self.endpoint else {})
 
     @property
     def usual_language(self) -> str:
@@ -63,24 +82,16 @@ class Band(Annotator):
         return BandModel(self, checkpoints, hardware)
 
     def outputs(self, raw: Raw, flagged: NDArray[np.bool_]) -> dict[str, pa.Array]:
-        mu, sigma = raw.T
-        band = nearest_band(mu)
+        grades = self.scale.grades(raw, self.fitted)
+        band, low, high = (self.scale.step * at.astype(np.float32) for at in (grades.top, grades.low, grades.high))
         return {
             "band": pa.array(band),
-            "mu": pa.array(mu),
-            "sigma": pa.array(sigma),
-            "band_low": pa.array(nearest_band(mu - _SIGMAS_TO_COVER * sigma)),
-            "band_high": pa.array(nearest_band(mu + _SIGMAS_TO_COVER * sigma)),
+            "mu": pa.array(raw[:, 0]),
+            "sigma": pa.array(raw[:, 1] * np.float32(self.temperature)),
+            "band_low": pa.array(low),
+            "band_high": pa.array(high),
             "level": pa.array([level_of_band(value) for value in band.tolist()], pa.string()),
-        } | review_columns(flagged | (sigma > 1) | (band <= 4.5) | (band >= 8.5))
-
-    def doubt(self, raw: Raw) -> NDArray[Any]:
-        return raw[:, 1]
+        } | self.review_columns(grades, flagged)
 
     def label_column(self, labels: Sequence[str | None]) -> dict[str, pa.Array]:
         return {"label": pa.array([parse_band(label) for label in labels], pa.float32())}
-
-
-def nearest_band(mu: NDArray[Any]) -> Raw:
-    """Ties go up, as IELTS rounds. `np.round` would send 6.25 down."""
-    return np.asarray(np.floor(np.clip(mu.astype(np.float64), 0, 9) * 2 + 0.5) / 2, np.float32)

@@ -48,13 +48,21 @@ class BandModel(Model):
         self.instruct, self.temperature = meta["instruct"], float(meta["temperature"])
         head_weights = _read_head(adapter)
         recipe = band_recipe(checkpoints["base"], annotator.max_tokens, adapter)
-        super().__init__(annotator, Engine(recipe, hardware, annotator.batch_tokens))
+        if annotator.endpoint:
+            from cefrflow.engine.endpoint import Endpoint  # its HTTP client may be missing from a lean image
+
+            super().__init__(
+                annotator, Endpoint(recipe, annotator.endpoint, annotator.served_as, annotator.batch_tokens)
+            )
+        else:
+            super().__init__(annotator, Engine(recipe, hardware, annotator.batch_tokens, annotator.compile))
         self.layers = band_head(self.engine.width, len(head_weights.get("0.bias", range(HEAD_WIDTH))))
         slots = self.layers.state_dict()
         require_exact_fit(f"{HEAD_FILE} of {adapter.name}", **misfits(slots, head_weights))
         self.layers.load_state_dict(head_weights)
         self.layers.eval().requires_grad_(False)
-        self.require_same_grades("bands", lambda raw: raw[:, 0], _BF16_MU)
+        if isinstance(self.engine, Engine):
+            self.require_same_grades(self.engine, "bands", lambda raw: raw[:, 0], _BF16_MU)
 
     def prompt(self, text: str, question: str) -> str:
         return band_prompt(self.instruct, question, text)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from cefrflow.checkpoints import CALIBRATION_FILE, Checkpoint
 from cefrflow.errors import ModelError
 
 FORMAT_VERSION = 1
@@ -18,7 +19,7 @@ class Calibration:
     temperature: float  # over 1 makes the model less sure
     reach: float  # a range holds the grades whose nonconformity is at most this
     review_above: float  # a text with more doubt than this needs review
-    model: str | None = None  # the identity of the model, unless the file lies in that model's own folder
+    model: str | None = None  # the identity of the model, which a file outside its folder must match
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -46,3 +47,8 @@ class Calibration:
         draft = path.with_name(f".{path.name}.new")
         draft.write_text(json.dumps(self.as_json(), indent=2))
         draft.replace(path)
+
+
+def own_calibration(model: Checkpoint) -> dict[str, Any] | None:
+    path = model.folder(weights=False) / CALIBRATION_FILE
+    return Calibration.read(path).as_json() if path.exists() else None

@@ -1,38 +1,28 @@
-"""A loaded annotator: texts in, results out."""
+"""A loaded annotator whose raw outputs are a small head on a network's pooled states."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 
 from cefrflow.annotators import flags
 from cefrflow.annotators.annotator import Annotator, Raw
-from cefrflow.errors import InputError
+from cefrflow.annotators.loaded import Inputs, Loaded, Scores
+from cefrflow.engine.ahead import ahead
 
 if TYPE_CHECKING:
+    from cefrflow.engine.endpoint import Endpoint
     from cefrflow.engine.engine import Engine
 
-Texts = Sequence[str | None]
 # Token ids are held for this much text at a time. More shares little more.
 _CHUNK_CHARACTERS = 4_000_000
+_CHARACTERS_A_TOKEN = 4
 
 
-@dataclass(frozen=True)
-class Scores:
-    """Raw outputs for some input rows. A failed row is NaN, and a flag says why."""
-
-    rows: list[int]
-    raw: Raw
-    tokens: list[int]
-    flags: list[list[str]]
-
-
-class Model(ABC):
-    def __init__(self, annotator: Annotator, engine: "Engine") -> None:
-        self.annotator, self.engine = annotator, engine
+class Model(Loaded):
+    def __init__(self, annotator: Annotator, engine: "Engine | Endpoint") -> None:
+        self.annotator, self.engine, self.hardware = annotator, engine, engine.hardware
 
     @abstractmethod
     def head(self, pooled: Raw) -> Raw:
@@ -44,93 +34,54 @@ class Model(ABC):
     def warnings(self, text: str, question: str, tokens: int) -> list[str]:
         return []
 
-    def annotate(
-        self,
-        texts: Texts,
-        questions: Texts | None = None,
-        labels: Texts | None = None,
-        *,
-        flagged: Sequence[list[str]] | None = None,
-        on_progress: Callable[[int], object] = lambda _count: None,
-    ) -> pa.Table:
-        """One row for each text, in order. A text that cannot be annotated has nulls, and a flag that says why.
+    @property
+    def raw_width(self) -> int:
+        return int(self.head(np.ones((1, self.engine.width), np.float32)).shape[1])
 
-        `flagged` adds the caller's own flags to each row.
-        """
-        if isinstance(texts, str) or isinstance(questions, str):
-            raise InputError("Give a list of texts, not one string.")
-        if any(given is not None and len(given) != len(texts) for given in (questions, labels)):
-            raise InputError("questions and labels must be as many as the texts.")
-        scores = self.score_in_order(list(texts), None if questions is None else list(questions), on_progress)
-        said = [own + more for own, more in zip(scores.flags, flagged, strict=True)] if flagged else scores.flags
-        columns = self.annotator.results(scores.raw, scores.tokens, said)
-        if not self.annotator.is_grader:
-            columns |= self.annotator.label_column([None] * len(texts) if labels is None else list(labels))
-        return pa.table(columns)
-
-    def score_in_order(self, texts: Texts, questions: Texts | None, on_progress: Callable[[int], object]) -> Scores:
-        count = len(texts)
-        scores = Scores(list(range(count)), self._unscored(count), [0] * count, [[]] * count)
-        for batch in self.score(texts, questions):
-            scores.raw[batch.rows] = batch.raw
-            for row, tokens, said in zip(batch.rows, batch.tokens, batch.flags, strict=True):
-                scores.tokens[row], scores.flags[row] = tokens, said
-            on_progress(len(batch.rows))
-        return scores
-
-    def score(self, texts: Texts, questions: Texts | None = None) -> Iterator[Scores]:
-        """Yields each batch as it is done, in no set order."""
-        asked = questions or [None] * len(texts)
-        inputs = [(text or "", question or "") for text, question in zip(texts, asked, strict=True)]
-        faults = {row: fault for row, given in enumerate(inputs) if (fault := _fault(*given))}
-        if faults:
-            yield self._failures(faults)
-        prompts = {row: self.prompt(*given) for row, given in enumerate(inputs) if row not in faults}
-        for chunk in _chunks(prompts):
-            ids, cut = self.engine.tokenizer.encode([prompts[row] for row in chunk])
-            if blank := {row: flags.EMPTY for row, text in zip(chunk, ids, strict=True) if not text}:
-                yield self._failures(blank)
+    def score_usable(self, inputs: Inputs) -> Iterator[Scores]:
+        """Equal prompts are computed once."""
+        rows_of: dict[str, list[int]] = {}
+        for row, given in inputs.items():
+            rows_of.setdefault(self.prompt(*given), []).append(row)
+        later = sum(map(len, rows_of))
+        for chunk, (ids, cut) in ahead((chunk, self.engine.tokenizer.encode(chunk)) for chunk in _chunks(rows_of)):
+            later -= sum(map(len, chunk))
+            if blank := [row for prompt, text in zip(chunk, ids, strict=True) if not text for row in rows_of[prompt]]:
+                yield self.failures(dict.fromkeys(blank, flags.EMPTY))
             kept = [place for place, text in enumerate(ids) if text]
-            for batch, pooled in self.engine.batches([ids[place] for place in kept]):
+            for batch, pooled in self.engine.batches([ids[place] for place in kept], later // _CHARACTERS_A_TOKEN):
                 places = [kept[index] for index in batch]
+                shared_by = [rows_of[chunk[place]] for place in places]
+                raw, tokens = self.head(pooled), [len(ids[place]) for place in places]
                 said = [
-                    [flags.TRUNCATED] * cut[place] + self.warnings(*inputs[chunk[place]], len(ids[place]))
-                    for place in places
+                    [flags.TRUNCATED] * cut[place] + self.warnings(*inputs[rows[0]], count)
+                    for place, rows, count in zip(places, shared_by, tokens, strict=True)
                 ]
-                raw = self.head(pooled)
                 for index in np.flatnonzero(~np.isfinite(pooled).all(axis=1) | ~np.isfinite(raw).all(axis=1)):
                     said[index].append(flags.SANITIZED if np.isfinite(raw[index]).all() else flags.NOT_FINITE)
-                yield Scores([chunk[place] for place in places], raw, [len(ids[place]) for place in places], said)
+                yield _for_each_row(shared_by, raw, tokens, said)
 
-    def require_same_grades(self, what: str, grades: Callable[[Raw], Raw], allowed: float) -> None:
+    def require_same_grades(self, engine: "Engine", what: str, grades: Callable[[Raw], Raw], allowed: float) -> None:
         """A steep head can turn states that agree into grades that do not."""
         from cefrflow.engine.self_check import require_agreement
 
-        fast, plain = (grades(self.head(states)) for states in (self.engine.fast_probes, self.engine.plain_probes))
-        require_agreement(self.engine.name, self.engine.hardware, what, float(np.abs(fast - plain).max()), allowed)
-
-    def _failures(self, faults: dict[int, str]) -> Scores:
-        return Scores(list(faults), self._unscored(len(faults)), [0] * len(faults), [[why] for why in faults.values()])
-
-    def _unscored(self, count: int) -> Raw:
-        return np.full((count, self.head(self.engine.fast_probes).shape[1]), np.nan, np.float32)
+        fast, plain = (grades(self.head(states)) for states in (engine.fast_probes, engine.plain_probes))
+        require_agreement(engine.name, engine.hardware, what, float(np.abs(fast - plain).max()), allowed)
 
 
-def _fault(text: str, question: str) -> str | None:
-    if not isinstance(text, str) or not isinstance(question, str):
-        raise InputError("Texts and questions must be strings or None.")
-    if max(len(text), len(question)) > flags.MOST_CHARACTERS:
-        return flags.TOO_LONG
-    return None if text.strip() else flags.EMPTY
+def _for_each_row(shared_by: list[list[int]], raw: Raw, tokens: list[int], said: list[list[str]]) -> Scores:
+    source = [index for index, rows in enumerate(shared_by) for _ in rows]
+    every_row = [row for rows in shared_by for row in rows]
+    return Scores(every_row, raw[source], [tokens[index] for index in source], [said[index] for index in source])
 
 
-def _chunks(prompts: dict[int, str]) -> Iterator[list[int]]:
+def _chunks(prompts: dict[str, list[int]]) -> Iterator[list[str]]:
     """Sorted, so that prompts with one beginning land in one chunk."""
-    chunk: list[int] = []
+    chunk: list[str] = []
     size = 0
-    for row in sorted(prompts, key=prompts.__getitem__):
-        chunk.append(row)
-        size += len(prompts[row])
+    for prompt in sorted(prompts):
+        chunk.append(prompt)
+        size += len(prompt)
         if size >= _CHUNK_CHARACTERS:
             yield chunk
             chunk, size = [], 0

@@ -13,15 +13,17 @@ from transformers import AutoConfig
 from cefrflow import samples
 from cefrflow.annotators import flags
 from cefrflow.annotators.annotator import Checkpoints, Raw
+from cefrflow.annotators.grader import expected_level
 from cefrflow.annotators.model import Model
-from cefrflow.annotators.prototype import Prototype, expected_level, softmax
+from cefrflow.annotators.prototype import Prototype
+from cefrflow.annotators.scales import softmax
 from cefrflow.engine.engine import Engine, Recipe
 from cefrflow.engine.hardware import Hardware
 from cefrflow.engine.weights import read_config, read_tensors, require_exact_fit, skeleton
 from cefrflow.errors import ModelError
 from cefrflow.levels import LEVELS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FEWEST_TOKENS = 8
 _BF16_PROBABILITY = 0.03
 # Of sample sentences one or two levels apart: the share that the right order must rank correctly, and its lead.
@@ -50,6 +52,7 @@ class PrototypeModel(Model):
         encoder = _take_encoder(tensors, list(skeleton(encoder_config).state_dict()))
         layouts = _take_prototypes(checkpoint.name, tensors, config["prototypes_per_class"], encoder_config.hidden_size)
         self.temperature = _take_temperature(tensors) or checkpoint.json("config.json", "temperature")["temperature"]
+        self.offsets = torch.tensor(config.get("level_offsets", [0.0] * len(LEVELS)))
         require_exact_fit(checkpoint.name, missing=[] if encoder else ["the encoder"], unused=list(tensors))
 
         recipe = Recipe(
@@ -59,10 +62,12 @@ class PrototypeModel(Model):
             layer=config["layer_index"],
             max_tokens=annotator.max_tokens,
         )
-        super().__init__(annotator, Engine(recipe, hardware, annotator.batch_tokens))
+        engine = Engine(recipe, hardware, annotator.batch_tokens, annotator.compile)
+        super().__init__(annotator, engine)
         self.aggregation = _stated(annotator.aggregation, config.get("aggregation")) or "mean_prototype"
-        self.prototypes = self._choose(layouts, _stated(annotator.prototype_order, config.get("prototype_order")))
-        self.require_same_grades("probabilities", softmax, _BF16_PROBABILITY)
+        order = _stated(annotator.prototype_order, config.get("prototype_order"))
+        self.prototypes = self._choose(engine, layouts, order)
+        self.require_same_grades(engine, "probabilities", softmax, _BF16_PROBABILITY)
 
     def head(self, pooled: Raw) -> Raw:
         return self._logits(pooled, self.prototypes)
@@ -71,22 +76,23 @@ class PrototypeModel(Model):
         return [flags.TOO_SHORT] if tokens < _FEWEST_TOKENS else []
 
     def _logits(self, pooled: Raw, prototypes: Tensor) -> Raw:
-        logits: Raw = (self.temperature * similarities(torch.from_numpy(pooled), prototypes, self.aggregation)).numpy()
+        cosines = similarities(torch.from_numpy(pooled), prototypes, self.aggregation)
+        logits: Raw = (self.temperature * cosines + self.offsets).numpy()
         return logits
 
-    def _choose(self, layouts: dict[str, Tensor], order: str | None) -> Tensor:
+    def _choose(self, engine: Engine, layouts: dict[str, Tensor], order: str | None) -> Tensor:
         if len(layouts) == 1:
             return next(iter(layouts.values()))
         if order:
             return layouts[order]
         sentences = samples.read("swedish")
-        pooled = self.engine.pool(self.engine.tokenizer.encode([row["text"] for row in sentences])[0])
+        pooled = engine.pool(engine.tokenizer.encode([row["text"] for row in sentences])[0])
         levels = np.array([LEVELS.index(row["label"]) for row in sentences])
         ranked = {name: _share_ranked(self._logits(pooled, layout), levels) for name, layout in layouts.items()}
         worst, best = sorted(ranked, key=ranked.__getitem__)
         if ranked[best] < _LEAST_RANKED or ranked[best] - ranked[worst] < _LEAST_LEAD:
             raise ModelError(
-                f"Cannot tell how {self.engine.name} orders its prototypes: by_level ranks {ranked['by_level']:.0%} "
+                f"Cannot tell how {engine.name} orders its prototypes: by_level ranks {ranked['by_level']:.0%} "
                 f"of graded Swedish sentence pairs correctly, and by_prototype {ranked['by_prototype']:.0%}. "
                 "Set prototype_order to by_level (row = level * k + i) or by_prototype (row = i * 6 + level)."
             )

@@ -41,7 +41,7 @@ class Vectors(Annotator):
         from cefrflow.engine.engine import Engine, Recipe
 
         recipe = Recipe(checkpoint=checkpoints["model"], layer=self.layer, max_tokens=self.max_tokens)
-        return _VectorModel(self, Engine(recipe, hardware, self.batch_tokens))
+        return _VectorModel(self, Engine(recipe, hardware, self.batch_tokens, self.compile))
 
     def outputs(self, raw: Raw, flagged: NDArray[np.bool_]) -> dict[str, pa.Array]:
         return {"hidden_vector": fixed_lists(raw)}

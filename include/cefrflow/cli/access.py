@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from cefrflow.config.loading import Config, load_config
-from cefrflow.config.settings import Pipeline
+from cefrflow.config.settings import DEFAULT_HUB_CONNECTION, Pipeline
 from cefrflow.deployment.home import Home
 from cefrflow.deployment.in_process import LocalAirflow, local_airflow
 
@@ -41,5 +41,5 @@ class Access(ExitStack):
     def _may_have(self, connection: str) -> bool:
         elsewhere = {f"AIRFLOW_CONN_{connection.upper()}", "AIRFLOW__SECRETS__BACKEND"} & os.environ.keys()
         return (
-            bool(elsewhere) or connection != "huggingface_default" or Home(self.config.path).has_connection(connection)
+            bool(elsewhere) or connection != DEFAULT_HUB_CONNECTION or Home(self.config.path).has_connection(connection)
         )

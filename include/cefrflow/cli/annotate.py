@@ -6,18 +6,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cefrflow.cli.options import LabelColumn, QuestionColumn, TextColumn
+from cefrflow.cli.options import Encoding, LabelColumn, ModelName, QuestionColumn, Settings, TextColumn
 from cefrflow.cli.terminal import counted, progress_bar, say
 from cefrflow.errors import ConfigError
 
 
 def annotate(
-    kind: Annotated[str, Argument(help="vectors, prototype or band.")],
+    kind: Annotated[str, Argument(help="vectors, prototype, band or features.")],
     files: Annotated[
         list[Path] | None,
         Argument(metavar="[FILE]...", exists=True, dir_okay=False, help="With none, type texts at a prompt."),
     ] = None,
-    model: Annotated[str | None, Option(help="A Hub name or a folder. Default: the kind's published model.")] = None,
+    model: ModelName = None,
     layer: Annotated[int | None, Option(help="For vectors. Default: the last.")] = None,
     output: Annotated[
         Path | None,
@@ -25,12 +25,9 @@ def annotate(
             "--output", "-o", help="A .parquet, .csv, .jsonl or .xlsx file. Default: JSON Lines on standard output."
         ),
     ] = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Any other annotator setting, such as precision=fp32."),
-    ] = None,
+    settings: Settings = None,
     language: Annotated[str | None, Option(help="Flag texts that are not in it, such as sv. `any` flags none.")] = None,
-    encoding: Annotated[str | None, Option(help="For text that is not UTF-8, UTF-16 or Windows-1252.")] = None,
+    encoding: Encoding = None,
     text_column: TextColumn = None,
     question_column: QuestionColumn = None,
     label_column: LabelColumn = None,
@@ -54,9 +51,9 @@ def annotate(
             raise ConfigError(f"{output} is one of the input files. Name another output.")
     columns = Columns(text=text_column, question=question_column, label=label_column)
     inputs = annotating.read_inputs(files, columns, encoding, annotator)
-    with progress_bar("Annotating") as start:
+    with progress_bar("Loading") as start:
         table = annotating.annotate_inputs(
-            annotator.load(annotator.locate()), inputs, language, start(inputs.roles.height)
+            annotator.load(annotator.locate()), inputs, language, start("Annotating", inputs.roles.height)
         )
     if output:
         say(f"Wrote {counted(write_tables([table], output), 'row')} to {output}.")

@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from cefrflow.annotators.annotator import Annotator
-from cefrflow.annotators.model import Model
+from cefrflow.annotators.loaded import Loaded
 from cefrflow.cli.outputs import records
 from cefrflow.cli.terminal import Advance, say
 from cefrflow.config.settings import Columns
@@ -57,7 +57,7 @@ def read_inputs(files: Sequence[Path], columns: Columns, encoding: str | None, a
     return Inputs(pl.concat(cells, how="diagonal_relaxed"), pl.concat(found))
 
 
-def annotate_inputs(model: Model, inputs: Inputs, language: str, advance: Advance) -> pa.Table:
+def annotate_inputs(model: Loaded, inputs: Inputs, language: str, advance: Advance) -> pa.Table:
     given = inputs.roles.to_dict(as_series=False)
     flagged = language_flags(given["text"], language)
     results = model.annotate(
@@ -78,7 +78,7 @@ def flag_counts(table: pa.Table) -> str:
     return ", ".join(f"{flag} on {count:,}" for flag, count in counts.most_common())
 
 
-def prompt(model: Model, language: str) -> None:
+def prompt(model: Loaded, language: str) -> None:
     asks_question = model.annotator.reads_question
     say("End an essay with a line that holds only a full stop." if asks_question else "Type one text on each line.")
     say("Ctrl-D quits.")

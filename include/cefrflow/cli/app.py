@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cefrflow.cli import annotate, data, demo, project, run, train
+from cefrflow.cli import annotate, data, demo, measure, project, run, train
 from cefrflow.errors import CefrflowError
 
 app = typer.Typer(
@@ -23,6 +23,9 @@ for command in (
     run.run,
     annotate.annotate,
     train.train,
+    measure.calibrate,
+    measure.evaluate,
+    train.push,
     data.status,
     data.export,
     data.publish,

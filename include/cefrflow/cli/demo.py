@@ -12,13 +12,13 @@ from typer import Argument
 
 from cefrflow import samples
 from cefrflow.cli.run import run_and_report
-from cefrflow.cli.terminal import say
-from cefrflow.cli.train import train
+from cefrflow.cli.terminal import progress_bar, say
 from cefrflow.errors import ConfigError
 
 _GRADERS = {
     "swedish": ("prototype", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"),
     "ielts": ("band", "HuggingFaceTB/SmolLM2-135M-Instruct"),
+    "german": ("features", None),
 }
 _HELD_BACK = 4  # every fourth sample is graded, and the rest are trained on
 
@@ -27,6 +27,8 @@ def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("cefrflow-dem
     """Run the real DAGs on bundled samples, with small open models."""
     from cefrflow.config.loading import load_config
     from cefrflow.deployment.in_process import local_airflow
+    from cefrflow.training.options import Options
+    from cefrflow.training.train import train
 
     config = _write_config(folder)
     say("The first run downloads two small open models, 750 MB in all.\n")
@@ -35,10 +37,12 @@ def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("cefrflow-dem
         rows = samples.read(name)
         _write_rows(folder / f"inbox/{name}/samples.jsonl", rows[::_HELD_BACK])
         if not (folder / "models" / name).exists():
-            with TemporaryDirectory() as scratch:
+            with TemporaryDirectory() as scratch, progress_bar(f"Training {kind}") as progress:
                 labelled = Path(scratch, "labelled.jsonl")
                 _write_rows(labelled, [row for number, row in enumerate(rows) if number % _HELD_BACK])
-                train(kind, [labelled], base, frozen=True, output=folder / "models" / name)
+                options = Options(base=base, frozen=True)
+                trained = train(kind, [labelled], folder / "models" / name, options, progress=progress)
+            say(f"Trained {kind} on {trained.examples} samples. Its card is {trained.folder / 'README.md'}.")
     say()
     with local_airflow(config) as airflow:
         for name in load_config(config).pipelines:

@@ -49,13 +49,13 @@ def progress_bars() -> Iterator["Progress"]:
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[int], Advance]]:
-    """It pulses until it is given a total, and then returns the function that moves it."""
+def progress_bar(description: str) -> Iterator[Callable[[str, int], Advance]]:
+    """One bar, which pulses at first. Starting a stage, with its name and total, gives the function that moves it."""
     with progress_bars() as bars:
         task = bars.add_task(description, total=None)
 
-        def start(total: int) -> Advance:
-            bars.update(task, total=total)
+        def start(stage: str, total: int) -> Advance:
+            bars.reset(task, total=total, description=stage)
             return lambda count: bars.advance(task, count)
 
         yield start

@@ -14,6 +14,8 @@ from cefrflow.errors import ConfigError
 
 CONFIG_VARIABLE = "CEFRFLOW_CONFIG"
 UPKEEP_DAG = "cefrflow_upkeep"
+# With a dot, which no pipeline's name can have.
+TRAINING_DAG = "cefrflow.train"
 _Section = TypeVar("_Section", bound=BaseModel)
 _REWORDED = {
     "extra_forbidden": "is not a setting; check its spelling and indentation",

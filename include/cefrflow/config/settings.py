@@ -26,6 +26,7 @@ from cefrflow.checkpoints import as_folder
 from cefrflow.errors import ConfigError
 
 NIGHTLY = "0 0 * * *"
+DEFAULT_HUB_CONNECTION = "huggingface_default"
 DateOrder = Literal["auto", "day_first", "month_first"]
 
 
@@ -48,6 +49,8 @@ def _annotator(given: Any, info: ValidationInfo) -> Annotator:
     except ConfigError as error:
         raise ValueError(str(error)) from error
     folders = {key: as_folder(keys[key], Path(info.context or ".")) for key in ("model", "base") if keys.get(key)}
+    if keys.get("calibration"):
+        folders["calibration"] = Path(_absolute(keys["calibration"], info))
     return replace(annotator, **{key: str(folder) for key, folder in folders.items() if folder})  # type: ignore[arg-type]
 
 
@@ -164,7 +167,7 @@ class PipelineSettings(Section):
     shard_size: Annotated[int, Field(ge=1)] = 20_000
     gate: Gate = Gate()
     publish: Publish = Publish()
-    hub_connection: Name = "huggingface_default"
+    hub_connection: Name = DEFAULT_HUB_CONNECTION
 
     def columns_of(self, source: Source) -> Columns:
         return source.columns or self.columns

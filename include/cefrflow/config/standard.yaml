@@ -37,3 +37,12 @@ pipelines:
       - path: inbox/ielts
     annotator: {kind: band, model: ndtran0101/qwen3-embedding-8b-ielts-band-lora}
     # publish: {repo: my-org/ielts-bands}
+
+  # A CEFR level for each German essay. It has no published model, so train one on essays that have a level:
+  #   cefrflow train features labelled.xlsx --base google-bert/bert-base-german-cased -o models/german
+  german_essays:
+    enabled: false
+    sources:
+      - path: inbox/german
+    annotator: {kind: features, model: ./models/german}
+    # publish: {repo: my-org/german-levels}

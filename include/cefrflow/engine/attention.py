@@ -1,7 +1,7 @@
 """Attention over a packed row: each token attends along its own text's path, and to nothing else.
 
-Texts of similar length are gathered into small rectangles, so the work follows each text's length and not the row's.
-The same code runs on every device.
+The work follows each text's length and not the row's, and the same code runs on every device. An encoder's texts of
+equal length are attended to where they lie. Other texts are gathered into small rectangles of similar length.
 """
 
 from collections.abc import Iterator
@@ -23,6 +23,8 @@ _MOST_SCORES = 1 << 22
 _MOST_KEYS = 1 << 15
 # Runs share a rectangle while they have at least this share of its keys.
 _LEAST_FILL = 0.75
+# Each length costs a kernel launch. With more than these in a batch, gathering is cheaper.
+_MOST_LENGTHS = 48
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,23 @@ class _Rectangle:
         return self.masks[window]
 
 
-class AttentionPlan:
-    """Built once for a batch and used by every block."""
+class _EqualLengths:
+    """Needs no copy and no mask, so a GPU can use its flash kernel."""
 
+    def __init__(self, shapes: list[tuple[int, int]]) -> None:
+        self.shapes = shapes  # texts x length
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float, *_: object) -> Tensor:
+        sizes = [texts * length for texts, length in self.shapes]
+        outputs = []
+        for shape, *parts in zip(self.shapes, query.split(sizes), key.split(sizes), value.split(sizes), strict=True):
+            queries, keys, values = (part.unflatten(0, shape).transpose(1, 2) for part in parts)
+            attended = nn.functional.scaled_dot_product_attention(queries, keys, values, scale=scale)
+            outputs.append(attended.transpose(1, 2).flatten(0, 1))
+        return torch.cat(outputs)
+
+
+class _Rectangles:
     def __init__(self, pack: Pack, *, causal: bool, device: torch.device) -> None:
         text, first, end = _query_runs(pack)
         keys = end if causal else pack.lengths[text]
@@ -63,6 +79,33 @@ class AttentionPlan:
             output_rows[query_slots.ravel()] = filled + np.arange(query_slots.size)
             filled += query_slots.size
         self.output_rows = torch.from_numpy(output_rows).to(device)
+
+    def attend(
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float, softcap: float | None, window: int | None
+    ) -> Tensor:
+        outputs = []
+        for rectangle in self.rectangles:
+            queries = _gather(query, rectangle.query_slots)
+            keys, values = _gather(key, rectangle.key_slots), _gather(value, rectangle.key_slots)
+            if softcap:
+                attended = _soft_capped(queries, keys, values, rectangle.mask(window), scale, softcap)
+            else:
+                mask = rectangle.mask(window)
+                attended = nn.functional.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
+            outputs.append(attended.transpose(1, 2).flatten(0, 1))
+        return torch.cat(outputs).index_select(0, self.output_rows)
+
+
+AttentionPlan = _EqualLengths | _Rectangles
+
+
+def plan_attention(pack: Pack, *, causal: bool, device: torch.device) -> AttentionPlan:
+    """Made once for a batch and used by every block. No encoder that packs has a soft cap or a window."""
+    firsts = np.flatnonzero(np.diff(pack.lengths, prepend=0))
+    if causal or len(firsts) > _MOST_LENGTHS:
+        return _Rectangles(pack, causal=causal, device=device)
+    counts = np.diff(firsts, append=len(pack.lengths))
+    return _EqualLengths(list(zip(counts.tolist(), pack.lengths[firsts].tolist(), strict=True)))
 
 
 def _query_runs(pack: Pack) -> tuple[Indices, Indices, Indices]:
@@ -106,17 +149,7 @@ def packed_attention(
     if queries_per_key > 1:
         key, value = key.repeat_interleave(queries_per_key, 1), value.repeat_interleave(queries_per_key, 1)
     query, key, value = (states[0].transpose(0, 1).contiguous() for states in (query, key, value))
-    outputs = []
-    for rectangle in attention_plan.rectangles:
-        queries = _gather(query, rectangle.query_slots)
-        keys, values = _gather(key, rectangle.key_slots), _gather(value, rectangle.key_slots)
-        mask = rectangle.mask(sliding_window)
-        if softcap:
-            attended = _soft_capped(queries, keys, values, mask, scale, softcap)
-        else:
-            attended = nn.functional.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
-        outputs.append(attended.transpose(1, 2).flatten(0, 1))
-    return torch.cat(outputs).index_select(0, attention_plan.output_rows)[None], None
+    return attention_plan.attend(query, key, value, scale, softcap, sliding_window)[None], None
 
 
 def _gather(states: Tensor, slots: Tensor) -> Tensor:
@@ -126,7 +159,7 @@ def _gather(states: Tensor, slots: Tensor) -> Tensor:
 def _soft_capped(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float, cap: float) -> Tensor:
     """SDPA has no soft cap. Scores stay in float32, because near Gemma's cap of 50 bf16 steps by 0.25."""
     with torch.autocast(queries.device.type, enabled=False):
-        scores = (queries.float() @ keys.float().mT).mul_(scale / cap).tanh_().mul_(cap)
+        scores = (queries.float() @ keys.float().mT).mul_(scale / cap).tanh_() * cap
         weights: Tensor = scores.masked_fill_(~mask, -torch.inf).softmax(-1)
         return weights.to(values.dtype) @ values
 

@@ -11,7 +11,9 @@ from transformers import PreTrainedConfig
 
 from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine import architectures, self_check
-from cefrflow.engine.backbone import Backbone, Pooling
+from cefrflow.engine.ahead import ahead
+from cefrflow.engine.backbone import Backbone, Batch, Pooling
+from cefrflow.engine.compiling import Compiler, Policy
 from cefrflow.engine.hardware import Hardware, is_out_of_memory
 from cefrflow.engine.packing import TokenIds, batch_end
 from cefrflow.engine.precision import WideArithmetic, fast_arithmetic
@@ -36,15 +38,20 @@ class Recipe:
     config: PreTrainedConfig | None = None
     tensors: dict[str, torch.Tensor] | None = None
 
+    def open(self) -> tuple[PreTrainedConfig, Tokenizer]:
+        """All but the weights."""
+        config = self.config or read_config(self.checkpoint)
+        longest = architectures.longest_input(config)
+        limit = min(self.max_tokens or longest, longest)
+        return config, Tokenizer(self.checkpoint.folder(weights=False), config, limit, append_eos=self.append_eos)
+
 
 class Engine:
-    def __init__(self, recipe: Recipe, hardware: Hardware, batch_tokens: int | None = None) -> None:
+    def __init__(
+        self, recipe: Recipe, hardware: Hardware, batch_tokens: int | None = None, compiling: Policy = "never"
+    ) -> None:
         self.name, self.hardware = (recipe.adapter or recipe.checkpoint).name, hardware
-        self.config = recipe.config or read_config(recipe.checkpoint)
-        longest = architectures.longest_input(self.config)
-        self.max_tokens = min(recipe.max_tokens or longest, longest)
-        folder = recipe.checkpoint.folder(weights=False)
-        self.tokenizer = Tokenizer(folder, self.config, self.max_tokens, append_eos=recipe.append_eos)
+        self.config, self.tokenizer = recipe.open()
         probes = self.tokenizer.encode(self_check.TEXTS)[0]
         try:
             self.plain_probes = self._load(recipe, probes)
@@ -54,8 +61,10 @@ class Engine:
             raise hardware.too_large(f"{self.name} ran out of memory while loading on {hardware}") from error
         self.width: int = self.plain_probes.shape[1]
         self.batch_tokens = batch_tokens or hardware.batch_tokens(self.width)
+        self.compiler = Compiler(self.backbone, "never")
         self.fast_probes = self.pool(probes)
         self_check.compare_states(self.name, hardware, self.fast_probes, self.plain_probes)
+        self.compiler = Compiler(self.backbone, compiling)
         log.info("%s runs on %s, %d tokens a batch", self.name, hardware, self.batch_tokens)
 
     def _load(self, recipe: Recipe, probes: list[TokenIds]) -> Vectors:
@@ -83,30 +92,47 @@ class Engine:
             vectors[rows] = batch
         return vectors
 
-    def batches(self, texts: Sequence[TokenIds]) -> Iterator[tuple[list[int], Vectors]]:
-        """Yields indices into `texts` with their vectors, in the order that wastes least."""
-        shares = self.backbone.shares_prefixes
-        order = sorted(range(len(texts)), key=texts.__getitem__ if shares else lambda row: -len(texts[row]))
-        queue = [texts[row] for row in order]
-        start = 0
+    def batches(self, texts: Sequence[TokenIds], later_tokens: int = 0) -> Iterator[tuple[list[int], Vectors]]:
+        """Yields indices into `texts` with their vectors. `later_tokens` is about how many more the job has."""
+        left = later_tokens + sum(map(len, texts))
+        rows = self.in_order(texts, range(len(texts)))
+        while rows:
+            done = 0
+            for part, batch in ahead(self._prepared(texts, rows)):
+                vectors = self._try([texts[row] for row in part], batch, left)
+                if vectors is None:
+                    self._shrink([texts[row] for row in part])
+                    break
+                yield part, vectors
+                done, left = done + len(part), left - len(batch.paths)
+            rows = rows[done:]
+
+    def in_order(self, texts: Sequence[TokenIds], rows: Sequence[int]) -> list[int]:
+        """The order that wastes least."""
+        return sorted(rows, key=texts.__getitem__ if self.backbone.shares_prefixes else lambda row: -len(texts[row]))
+
+    def divide(self, texts: Sequence[TokenIds], rows: list[int], budget: int) -> Iterator[list[int]]:
+        queue, start = [texts[row] for row in rows], 0
+        shares, same_length = self.backbone.shares_prefixes, not self.backbone.packs
         while start < len(queue):
-            end = batch_end(queue, start, self.batch_tokens, share_prefixes=shares, same_length=not self.backbone.packs)
-            vectors = self._try(queue[start:end])
-            if vectors is None:
-                self._shrink(queue[start:end])
-                continue
-            yield order[start:end], vectors
+            end = batch_end(queue, start, budget, share_prefixes=shares, same_length=same_length)
+            yield rows[start:end]
             start = end
 
-    def _try(self, texts: list[TokenIds]) -> Vectors | None:
+    def _prepared(self, texts: Sequence[TokenIds], rows: list[int]) -> Iterator[tuple[list[int], Batch]]:
+        for part in self.divide(texts, rows, self.batch_tokens):
+            yield part, self.backbone.prepare([texts[row] for row in part])
+
+    @torch.inference_mode()
+    def _try(self, texts: list[TokenIds], batch: Batch, tokens_left: int) -> Vectors | None:
         """None on running out of memory. Returning lets go of the traceback, which holds the batch's tensors."""
         try:
             with fast_arithmetic(self.hardware):
-                vectors: Vectors = self.backbone.fast(texts).cpu().numpy()
+                vectors = self.compiler.pool(batch, tokens_left)
             # Alone and in float32: bf16 may have overflowed, or a NaN may have come in through a shared prefix.
             for row in np.flatnonzero(~np.isfinite(vectors).all(axis=1)):
                 with WideArithmetic():
-                    vectors[row] = self.backbone.fast([texts[row]])[0].cpu().numpy()
+                    vectors[row] = self.backbone.pool(self.backbone.prepare([texts[row]]))[0].cpu().numpy()
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,23 +32,16 @@ def common_prefix(first: TokenIds, second: TokenIds) -> int:
 
 def pack(texts: Sequence[TokenIds], *, share_prefixes: bool) -> Pack:
     """Each text shares with the one before it. Sorted by token ids, that finds every common prefix."""
-    tokens: list[int] = []
-    positions: list[int] = []
-    paths: list[int] = []
-    shared: list[int] = []
-    previous: TokenIds = []
-    for text in texts:
-        reused = common_prefix(previous, text) if share_prefixes else 0
-        previous_start = len(paths) - len(previous)
-        paths += paths[previous_start : previous_start + reused]
-        paths += range(len(tokens), len(tokens) + len(text) - reused)
-        tokens += text[reused:]
-        positions += range(reused, len(text))
-        shared.append(reused)
-        previous = text
-    lengths = np.array([len(text) for text in texts])
+    lengths = np.fromiter(map(len, texts), np.int64)
     starts = np.cumsum(lengths) - lengths
-    return Pack(np.array(tokens), np.array(positions), np.array(paths), starts, lengths, np.array(shared))
+    shared = np.array([0, *(common_prefix(*pair) for pair in pairwise(texts))]) if share_prefixes else 0 * lengths
+    positions = np.arange(lengths.sum()) - starts.repeat(lengths)
+    own = positions >= shared.repeat(lengths)
+    paths = np.cumsum(own) - 1
+    for text in np.flatnonzero(shared):
+        paths[starts[text] :][: shared[text]] = paths[starts[text - 1] :][: shared[text]]
+    tokens = np.fromiter(chain.from_iterable(texts), np.int64)
+    return Pack(tokens[own], positions[own], paths, starts, lengths, shared)
 
 
 def batch_end(texts: Sequence[TokenIds], start: int, budget: int, *, share_prefixes: bool, same_length: bool) -> int:

@@ -43,14 +43,14 @@ class WideArithmetic(TorchFunctionMode):
 
 
 class WideTokens(TorchFunctionMode):
-    """Redoes the products of a few tokens in float32. `tokens` indexes the batch and position axes.
+    """Redoes the products of a few tokens in float32.
 
     Mean pooling averages rounding away, but a single pooled token keeps all of its own.
     """
 
-    def __init__(self, tokens: tuple[Any, Any]) -> None:
+    def __init__(self, slots: torch.Tensor) -> None:
         super().__init__()
-        self._tokens = tokens
+        self._slots = slots
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
@@ -59,5 +59,6 @@ class WideTokens(TorchFunctionMode):
         if func is nn.functional.linear and output.ndim == 3 and output.dtype == torch.bfloat16:
             output = output.float()
             with torch.autocast(output.device.type, enabled=False):
-                output[self._tokens] = func(*_widened([args[0][self._tokens], *args[1:]]))
+                redone = func(*_widened([args[0].flatten(0, 1)[self._slots], *args[1:]]))
+            output.flatten(0, 1)[self._slots] = redone
         return output

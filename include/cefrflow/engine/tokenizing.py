@@ -1,6 +1,8 @@
 """Turns text into exactly the ids that a model was trained on."""
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from transformers import AutoTokenizer, PreTrainedConfig
@@ -40,13 +42,25 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str]) -> tuple[list[TokenIds], list[bool]]:
         """Each text's ids, and whether it was cut. A cut loses an appended EOS but keeps the tokenizer's own tokens."""
-        encodings = self._backend.encode_batch_fast(list(texts), add_special_tokens=False)
-        bodies = [self._without_markers(encoding.ids) + self._appended for encoding in encodings]
+        bodies = self._bodies(texts)
         ids = [self._opening + body[: self._room] + self._closing for body in bodies]
         return ids, [len(body) > self._room for body in bodies]
 
+    def windows(self, texts: Sequence[str]) -> list[list[TokenIds]]:
+        """Each text whole, in as few windows as will hold it, of about equal length."""
+        found = []
+        for body in self._bodies(texts):
+            count = max(1, math.ceil(len(body) / self._room))
+            edges = [len(body) * number // count for number in range(count + 1)]
+            found.append([self._opening + body[start:end] + self._closing for start, end in pairwise(edges)])
+        return found
+
     def save(self, folder: Path) -> None:
         self._pretrained.save_pretrained(folder)
+
+    def _bodies(self, texts: Sequence[str]) -> list[TokenIds]:
+        encodings = self._backend.encode_batch_fast(list(texts), add_special_tokens=False)
+        return [self._without_markers(encoding.ids) + self._appended for encoding in encodings]
 
     def _without_markers(self, ids: TokenIds) -> TokenIds:
         """Unigram vocabularies hold `<s>` as a piece too, and match it whatever `encode_special_tokens` says."""

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from cefrflow.annotators.annotator import FLAGS_TYPE, fixed_lists
-from cefrflow.annotators.model import Scores
+from cefrflow.annotators.loaded import Scores
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import ModelError
 from cefrflow.pipeline.pin import Pin, pin_model
@@ -55,7 +55,7 @@ def annotate(pipeline: Pipeline, shard: Shard, on_progress: Callable[[int], obje
     if waiting:
         commit_results(store, shard, inputs, waiting)
     seconds = round(time.monotonic() - started, 2)
-    return Annotated(texts=todo.height, tokens=tokens, seconds=seconds, hardware=str(model.engine.hardware))
+    return Annotated(texts=todo.height, tokens=tokens, seconds=seconds, hardware=str(model.hardware or "a server"))
 
 
 def require_planned_model(pin: Pin, shard: Shard) -> None:

@@ -1,12 +1,12 @@
 """Pins a pipeline to exact model files, and fingerprints whatever defines its results."""
 
 from dataclasses import dataclass
-from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
 from cefrflow.annotators.annotator import Annotator, Checkpoints
-from cefrflow.checkpoints import SMALL_FILES, WEIGHT_FILES, Checkpoint
+from cefrflow.annotators.calibration import own_calibration
+from cefrflow.checkpoints import Checkpoint, model_files
 from cefrflow.hashing import hash_settings
 from cefrflow.store.store import Store
 from cefrflow.store.views import Snapshot
@@ -52,30 +52,26 @@ def pin_model(annotator: Annotator, store: Store) -> Pin:
         if earlier and all(entry["revision"] or entry["stamp"] == _stamp(entry["name"]) for entry in earlier.values()):
             return {"request": request, "checkpoints": earlier}
         pinned = {entry["name"]: entry for entry in earlier.values() if entry["revision"]}
-        located = {role: pinned.get(at.name) or _entry(at) for role, at in annotator.locate().items()}
+        located = {
+            role: pinned.get(at.name) or _entry(at, grades=role == "model" and annotator.is_grader)
+            for role, at in annotator.locate().items()
+        }
         return {"request": request, "checkpoints": located}
 
     entries = store.update_state("model", refreshed)["checkpoints"]
     checkpoints = {role: Checkpoint(entry["name"], entry["revision"]) for role, entry in entries.items()}
+    annotator = annotator.calibrated(entries["model"].get("calibration"), entries["model"]["identity"])
     return Pin(annotator, checkpoints, {role: entry["identity"] for role, entry in entries.items()})
 
 
-def _entry(checkpoint: Checkpoint) -> dict[str, Any]:
-    entry = {"name": checkpoint.name, "revision": checkpoint.revision, "identity": checkpoint.revision}
-    if checkpoint.revision:
-        return entry
-    stamp, digests = _stamp(checkpoint.name), {}
-    for path in _model_files(checkpoint.name):
-        with path.open("rb") as content:
-            digests[path.name] = file_digest(content, "sha256").hexdigest()
-    return entry | {"identity": hash_settings(digests), "stamp": stamp}
+def _entry(checkpoint: Checkpoint, *, grades: bool) -> dict[str, Any]:
+    """The model's own calibration is kept here, so that reading results needs no Hub."""
+    stamp = {} if checkpoint.revision else {"stamp": _stamp(checkpoint.name)}
+    entry = {"name": checkpoint.name, "revision": checkpoint.revision, "identity": checkpoint.identity()} | stamp
+    return entry | {"calibration": own_calibration(checkpoint) if grades else None}
 
 
 def _stamp(folder: str) -> str:
     """Changes when a file might have, which spares hashing gigabytes every night."""
-    stats = {path.name: path.stat() for path in _model_files(folder)}
+    stats = {path.name: path.stat() for path in model_files(folder)}
     return hash_settings({name: [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns] for name, stat in stats.items()})
-
-
-def _model_files(folder: str) -> list[Path]:
-    return [path for pattern in (*WEIGHT_FILES, *SMALL_FILES) for path in Path(folder).glob(pattern)]

@@ -12,13 +12,18 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from cefrflow.config.loading import load_config
 from cefrflow.errors import CefrflowError, TransientError
 
-STEPS = ("ingest", "plan", "annotate", "gate", "publish", "upkeep")
+STEPS = {
+    **{
+        step: f"cefrflow.pipeline.{step}:{step}" for step in ("ingest", "plan", "annotate", "gate", "publish", "upkeep")
+    },
+    "train": "cefrflow.training.step:train_step",
+}
 
 
 def main() -> None:
@@ -46,11 +51,12 @@ def main() -> None:
 
 
 def _run(request: dict[str, Any], emit: Callable[..., None]) -> Any:
-    step, arguments = STEPS[STEPS.index(request["step"])], request["arguments"]
-    if step == "annotate":
+    step, arguments, config = request["step"], request["arguments"], load_config(request["config"])
+    if step in ("annotate", "train"):
         arguments["on_progress"] = lambda count: emit(progress=count)
-    pipeline = load_config(request["config"]).pipeline(request["pipeline"])
-    return getattr(import_module(f"cefrflow.pipeline.{step}"), step)(pipeline, **arguments)
+    return resolve_name(STEPS[step])(
+        config.pipeline(request["pipeline"]) if request["pipeline"] else config, **arguments
+    )
 
 
 def _die_with_parent() -> None:

@@ -15,3 +15,7 @@ pipelines:
     sources: [{path: inbox/ielts, name: model-written samples}]
     annotator: {kind: band, model: ./models/ielts}
     publish: {folder: datasets/ielts_essays}
+  german_essays:
+    sources: [{path: inbox/german, name: model-written samples}]
+    annotator: {kind: features, model: ./models/german}
+    publish: {folder: datasets/german_essays}

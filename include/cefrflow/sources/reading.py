@@ -22,7 +22,7 @@ _FORMATS = "CSV, TSV, XLSX, JSON, JSON Lines, Parquet, TXT or DOCX"
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str) -> Iterator[None]:
     """Says which file a fault is in."""
     try:
         yield

@@ -1,79 +1,133 @@
-"""Fits the band head on a frozen causal model."""
+"""Trains a `band` grader, LoRA and head together, and saves it in the published format."""
 
 import json
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
-from cefrflow.annotators.band import MAX_TOKENS, nearest_band
-from cefrflow.annotators.band_model import FORMAT_VERSION, HEAD_FILE, band_head, band_prompt, band_recipe, mu_and_sigma
+from cefrflow.annotators.band import MAX_TOKENS
+from cefrflow.annotators.band_model import FORMAT_VERSION, HEAD_FILE, band_prompt, band_recipe, mu_and_sigma
+from cefrflow.annotators.scales import BAND_SCALE, Places
 from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine.engine import Engine
 from cefrflow.engine.self_check import load_proven
-from cefrflow.engine.weights import skeleton
-from cefrflow.levels import parse_band
-from cefrflow.training.examples import Examples
-from cefrflow.training.fitting import Objective, Progress, fit, frozen_states
+from cefrflow.training.band_head import ScaledHead, beta_nll
+from cefrflow.training.conformal import fit_temperature
+from cefrflow.training.splits import folds_of
+from cefrflow.training.task import HeldOut, Task, public_name
+from cefrflow.training.trials import run_trials, sample_of
+from cefrflow.training.tuning import Schedule, Tuner
 
-DEFAULT_BASE = "Qwen/Qwen3-Embedding-8B"
+OPTIONS = {"base", "frozen", "recipe", "blocks", "epochs", "learning_rate"}
+RECIPES = ("ordinal", "published")
+_DEFAULT_BASE = "Qwen/Qwen3-Embedding-8B"
 _INSTRUCT = "Assess this IELTS writing answer and give its overall band."
-_BETA = 0.5
-target_of = parse_band
+_RANK = 16
+_LEARNING_RATE = 2e-4
+_EPOCHS = 2
+_BATCH = 16
+# Enough to place a head that tuning will go on to fit.
+_SAMPLE = 4000
 
 
-def _new_head(states: Tensor, bands: Tensor) -> nn.Module:
-    """Starts out predicting the mean band and the bands' own spread."""
-    head = band_head(states.shape[1])
-    with torch.no_grad():
-        head.get_parameter("3.weight").zero_()
-        head.get_parameter("3.bias").copy_(torch.stack([bands.mean(), (bands.var() + 0.01).log()]))
-    return head
+def train(task: Task) -> HeldOut:
+    examples, training = task.examples, _Training(task)
+    is_cheap = len(training.tuner.blocks) <= 1
+    rows, raw, head = run_trials(task, training.folds, training.fit, training.raw, is_cheap=is_cheap)
+    temperature = fit_temperature(BAND_SCALE, raw, examples.truth[rows])
+    training.save(head, temperature)
+    return HeldOut(rows, raw * [1, temperature], training.describe(), public_name(training.base))
 
 
-def _beta_nll(output: Tensor, bands: Tensor) -> Tensor:
-    mu, sigma = mu_and_sigma(output)
-    return sigma.detach() ** (2 * _BETA) * (sigma.log() + 0.5 * ((bands - mu) / sigma) ** 2)
+class _Training:
+    def __init__(self, task: Task) -> None:
+        self.task, examples, options = task, task.examples, task.options
+        self.folds = folds_of(examples.groups, examples.truth, options.seed)
+        self.bands = torch.tensor(BAND_SCALE.step * examples.targets).float()
+        self.base = Checkpoint.locate(options.base or _DEFAULT_BASE)
+        recipe = band_recipe(self.base, MAX_TOKENS)
+        self.engine = load_proven(lambda hardware: Engine(recipe, hardware), options.device, options.precision)
+        prompts = [band_prompt(_INSTRUCT, *pair) for pair in zip(examples.questions, examples.texts, strict=True)]
+        # On a CPU, each further block adds about a tenth of a whole pass to every epoch of every fold.
+        usual = self.engine.backbone.depth if self.engine.hardware.device.type == "cuda" else 1
+        blocks = 0 if options.frozen else options.blocks or usual
+        self.tuner = Tuner(self.engine, self.engine.tokenizer.encode(prompts)[0], blocks, self.engine.hardware)
+        self.tuner.keep_lower_states(task.progress)
+        self.sample = sample_of(task, _SAMPLE)
+        self.untuned = self.tuner.pooled(self.sample, task.progress("Reading the texts", len(self.sample)))
+        self._attach_adapter()
+
+    def fit(self, rows: Places, stage: str) -> ScaledHead:
+        """From an adapter that changes nothing, which it leaves tuned."""
+        options, is_published = self.task.options, self.task.options.recipe == "published"
+        torch.manual_seed(options.seed)
+        for parameter, fresh in zip(self.lora, self.fresh, strict=True):
+            parameter.data.copy_(fresh)
+        sample = rows[np.isin(rows, self.sample)]
+        head = ScaledHead(self.untuned[np.searchsorted(self.sample, sample)], self.bands[sample], self.folds[sample])
+        if options.frozen:
+            return head.eval()
+        truth = self.task.examples.truth
+        weights = (
+            1 / np.bincount(truth[rows], minlength=truth.max() + 1).clip(1)[truth] if is_published else 0 * truth + 1
+        )
+        weighted = torch.tensor(weights / weights[rows].mean()).float()
+
+        def loss(states: Tensor, rows: Tensor) -> Tensor:
+            return weighted[rows] * beta_nll(head(states), self.bands[rows])
+
+        rate, epochs = options.learning_rate or _LEARNING_RATE, options.epochs or _EPOCHS
+        groups = [{"params": self.lora, "lr": rate}, {"params": list(head.parameters()), "lr": rate * HEAD_RATE}]
+        advance = self.task.progress(stage, epochs * len(rows))
+        self.tuner.train(rows, loss, groups, Schedule(epochs, _BATCH, options.seed), advance)
+        return head.eval()
+
+    def raw(self, head: ScaledHead, rows: Places) -> Tensor:
+        states = self.untuned[rows] if self.task.options.frozen else self.tuner.pooled(rows)
+        return torch.stack(mu_and_sigma(head(states)), dim=1)
+
+    def describe(self) -> str:
+        start = "A two-layer head on the last token's state started as a ridge regression."
+        if self.task.options.frozen:
+            return f"{start} Nothing was tuned, so the adapter is all zeros."
+        weighted = " with inverse-frequency weights" if self.task.options.recipe == "published" else ""
+        return f"{start} It was trained with a LoRA on the top {len(self.tuner.blocks)} blocks, on beta-NLL{weighted}."
+
+    def save(self, head: ScaledHead, temperature: float) -> None:
+        folder = self.task.folder
+        np.savez(folder / HEAD_FILE, **head.for_raw_states())  # type: ignore[arg-type]
+        meta = {"cefrflow_format": FORMAT_VERSION, "instruct": _INSTRUCT, "temperature": temperature}
+        (folder / "meta.json").write_text(json.dumps(meta, indent=2))
+        tensors = get_peft_model_state_dict(self.adapted, save_embedding_layers=False)
+        save_file({name: tensor.cpu() for name, tensor in tensors.items()}, folder / "adapter_model.safetensors")
+        config = self.adapted.peft_config["default"]
+        config.base_model_name_or_path, config.revision, config.inference_mode = (
+            self.base.name,
+            self.base.revision,
+            True,
+        )
+        config.target_modules = sorted(config.target_modules)  # a set's order would change the fingerprint
+        config.save_pretrained(str(folder))
+
+    def _attach_adapter(self) -> None:
+        """To every linear layer of the tuned blocks. A frozen model gets one too, as the format needs."""
+        model, blocks = self.engine.backbone.model, self.tuner.blocks or list(self.engine.backbone.blocks or ())[-1:]
+        inside = {module for block in blocks or [model] for module in block.modules()}
+        linear = [
+            name
+            for name, module in model.named_modules()
+            if module in inside and isinstance(module, nn.Linear | Conv1D)
+        ]
+        torch.manual_seed(self.task.options.seed)
+        config = LoraConfig(r=_RANK, lora_alpha=2 * _RANK, target_modules=linear, task_type="FEATURE_EXTRACTION")
+        self.adapted: Any = get_peft_model(model, config).eval()
+        self.lora = [parameter for parameter in self.adapted.parameters() if parameter.requires_grad]
+        self.fresh = [parameter.detach().clone() for parameter in self.lora]
 
 
-_OBJECTIVE = Objective(
-    new_head=_new_head,
-    optimizer=lambda head: torch.optim.AdamW(head.parameters(), lr=2e-4),
-    loss=_beta_nll,
-    held_out_error=lambda output, bands: float((output[:, 0] - bands).abs().mean()),
-)
-
-
-def train(examples: Examples, base: Checkpoint, folder: Path, seed: int, on_progress: Progress) -> dict[str, float]:
-    engine = load_proven(lambda hardware: Engine(band_recipe(base, MAX_TOKENS), hardware))
-    prompts = [band_prompt(_INSTRUCT, *pair) for pair in zip(examples.questions, examples.texts, strict=True)]
-    states, bands = frozen_states(engine, prompts, on_progress), torch.tensor(examples.targets)
-    # The floor keeps a dimension that barely varies from magnifying bf16's rounding.
-    mean, spread = states.mean(0), states.std(0).clamp(min=0.1 * float(states.square().mean().sqrt()))
-    head, unseen = fit(_OBJECTIVE, (states - mean) / spread, bands, examples.texts, seed)
-    mu, sigma = mu_and_sigma(unseen)
-
-    # The published head takes raw states, so the scaling is folded into its first layer.
-    weights = head.state_dict()
-    weights["0.weight"] = weights["0.weight"] / spread
-    weights["0.bias"] = weights["0.bias"] - weights["0.weight"] @ mean
-    np.savez(folder / HEAD_FILE, **{name.replace(".", "_"): tensor.numpy() for name, tensor in weights.items()})
-    temperature = float(((bands - mu) / sigma).square().mean().sqrt())
-    meta = {"cefrflow_format": FORMAT_VERSION, "instruct": _INSTRUCT, "temperature": temperature}
-    (folder / "meta.json").write_text(json.dumps(meta, indent=2))
-    _save_empty_adapter(engine, base, folder)
-    miss = np.abs(nearest_band(mu.numpy()) - bands.numpy())
-    return {"mean absolute error": float(miss.mean()), "within half a band": float((miss <= 0.5).mean())}
-
-
-def _save_empty_adapter(engine: Engine, base: Checkpoint, folder: Path) -> None:
-    """An adapter of zeros changes nothing, and keeps the folder in the published format."""
-    config = LoraConfig(r=1, target_modules="all-linear", task_type="FEATURE_EXTRACTION")
-    slots = get_peft_model_state_dict(get_peft_model(skeleton(engine.config), config), save_embedding_layers=False)
-    save_file({name: torch.zeros(slot.shape) for name, slot in slots.items()}, folder / "adapter_model.safetensors")
-    config.base_model_name_or_path, config.revision = base.name, base.revision
-    config.target_modules = sorted(config.target_modules or ())  # a set's order would change the fingerprint
-    config.save_pretrained(str(folder))
+HEAD_RATE = 0.1

@@ -1,51 +1,133 @@
-"""Labelled texts from a user's files."""
+"""Labelled texts, from files, a Hub dataset or a pipeline's store."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
+from pydantic import ValidationError
 
 from cefrflow.annotators.flags import MOST_CHARACTERS
-from cefrflow.config.settings import Columns
-from cefrflow.errors import InputError
-from cefrflow.sources.columns import missing_column
+from cefrflow.annotators.scales import Numbers, Places, Scale
+from cefrflow.config.settings import Columns, Pipeline, Source
+from cefrflow.errors import ConfigError, InputError, TransientError
+from cefrflow.publishing.manifest import MANIFEST
+from cefrflow.sources.columns import as_text, find_column, matching, missing_column
 from cefrflow.sources.documents import role_cells
+from cefrflow.sources.hub import hub_dataset
+from cefrflow.sources.listing import StillChanging, list_path
 from cefrflow.sources.reading import naming, read_path
+from cefrflow.sources.tables import Table
+from cefrflow.training.splits import gist, groups_of
 
-_FEWEST = 10
+Origin = str | Path | Pipeline
+# Unlike a pipeline's, these are found unasked: here they only keep a learner's texts together.
+_LEARNER_NAMES = ("learner", "learner_id", "student", "student_id")
 
 
 @dataclass(frozen=True)
 class Examples:
     texts: list[str]
     questions: list[str]
-    targets: list[float]
+    truth: Places  # the label; of a low and a high one, the high
+    lows: Places
+    groups: Places
+    # False where a teacher graded the text only because the model doubted it.
+    is_random: NDArray[np.bool_]
     skipped: int
 
+    @property
+    def lengths(self) -> Numbers | None:
+        return np.array([len(text) for text in self.texts])
 
-def read_examples(files: Sequence[Path], columns: Columns, target_of: Callable[[str], float | None]) -> Examples:
-    """A row with no usable text or label is skipped and counted."""
-    frames = []
+    @property
+    def targets(self) -> NDArray[np.float64]:
+        """Halfway between low and high is the better guide. It is moved up to where the labels lie."""
+        halfway = (self.truth + self.lows) / 2
+        return halfway + (self.truth - halfway).mean()
+
+
+def read_tables(origin: str | Path, columns: Columns, encoding: str | None = None) -> Iterator[tuple[str, list[Table]]]:
+    """Each file's name and tables. `origin` is a file, folder, glob or fsspec URL, or hub:OWNER/NAME[:SPLIT]."""
+    if Path(origin).is_file():
+        with naming(origin):
+            yield str(origin), read_path(Path(origin), columns, encoding)
+        return
+    if named := re.fullmatch(r"hub:([\w.-]+/[\w.-]+)(?::([\w.-]+))?", str(origin)):
+        files = [hub_dataset(named[1], Source(hub=named[1], split=named[2] or "train", encoding=encoding))]
+    else:
+        where = Path(origin, "data") if Path(origin, MANIFEST).exists() else origin
+        try:
+            source = Source.model_validate({"path": str(where), "encoding": encoding}, context=Path.cwd())
+        except ValidationError as error:
+            raise ConfigError(f"{origin}: {error.errors()[0]['msg']}") from None
+        files = list(list_path(source))
+    if not files:
+        raise InputError(f"There is no file at {origin}.")
     for file in files:
-        with naming(file):
-            for table in read_path(file, columns):
-                rows = pl.DataFrame(
-                    [table.problems, *(role_cells(table, role, columns) for role in ("text", "question", "label"))]
-                )
-                if rows["label"].has_nulls():
-                    raise missing_column(table.cells.columns, "label", columns)
-                frames.append(rows)
-    read = [row for frame in frames for row in frame.rows()]
-    usable = [
-        (text, question or "", target)
-        for problem, text, question, label in read
-        if not problem and 0 < len(text) <= MOST_CHARACTERS and (target := target_of(label)) is not None
-    ]
-    if len({text for text, _, _ in usable}) < _FEWEST or len({target for _, _, target in usable}) < 2:
+        try:
+            with naming(file.name):
+                tables = file.fetch().parse(columns).tables
+        except StillChanging:
+            raise TransientError(f"{file.name} is still being written. Try again when it is whole.") from None
+        yield file.name, tables
+
+
+def read_examples(origins: Sequence[Origin], columns: Columns, scale: Scale, encoding: str | None = None) -> Examples:
+    """A row with no usable text or label is skipped and counted."""
+    usable, count = [], 0
+    for frame in (frame for origin in origins for frame in _frames(origin, columns, encoding)):
+        count += frame.height
+        for row in frame.iter_rows(named=True):
+            label, reviewed = scale.place(row["label"]), scale.place(row["reviewed_label"])
+            grade, low = (label, scale.place(row.get("label_low"))) if reviewed is None else (reviewed, None)
+            if grade is None or row.get("problem") or not 0 < len(row["text"]) <= MOST_CHARACTERS:
+                continue
+            low, high = sorted([grade, grade if low is None else low])
+            learner = " ".join((row["learner"] or "").casefold().split()) or None
+            usable.append((row["text"], row["question"] or "", high, low, learner, label is not None))
+    if not usable:
         raise InputError(
-            f"Training needs at least {_FEWEST} different texts and two different grades. {len(usable)} of "
-            f"{len(read)} rows have a text and a label of this grader's kind (A1 to C2, or a band from 0 to 9)."
+            f"0 of {count:,} rows have a text and a {scale.noun} from {scale.names[0]} to {scale.names[-1]}. "
+            "Check the label column, and the grader's kind."
         )
-    texts, questions, targets = map(list, zip(*usable, strict=True))
-    return Examples(texts, questions, targets, skipped=len(read) - len(usable))
+    texts, questions, truth, lows, learners, is_random = map(list, zip(*usable, strict=True))
+    groups = groups_of([gist(text) for text in texts], learners)
+    return Examples(texts, questions, np.array(truth), np.array(lows), groups, np.array(is_random), count - len(usable))
+
+
+def _frames(origin: Origin, columns: Columns, encoding: str | None) -> Iterator[pl.DataFrame]:
+    if isinstance(origin, Pipeline):
+        from cefrflow.pipeline.labelled import labelled_texts
+
+        yield labelled_texts(origin).sort(pl.all())  # the store's order changes with upkeep
+        return
+    for name, tables in read_tables(origin, columns, encoding):
+        with naming(name):
+            frames = [_roles(table, columns) for table in tables]
+        yield from frames
+
+
+def _roles(table: Table, columns: Columns) -> pl.DataFrame:
+    header = table.cells.columns
+
+    def optional(*names: str) -> pl.Series:
+        found = matching(header, names)
+        cells = (
+            as_text(table.cells[found[0]]) if found else pl.repeat(None, len(table.rows), dtype=pl.String, eager=True)
+        )
+        return cells.alias(names[0])
+
+    if not columns.label and not matching(header, ["label"]) and (high := matching(header, ["label_high"])):
+        columns = columns.model_copy(update={"label": high[0]})
+    label = find_column(header, "label", columns)
+    if not label and not matching(header, ["reviewed_label"]):
+        raise missing_column(header, "label", columns)
+    if label and not columns.label and label in ("level", "band") and "needs_review" in header:
+        raise InputError(f"Its {label} column is a model's own grade. Name the true one with --label-column.")
+    roles = [role_cells(table, role, columns) for role in ("text", "question", "label")]
+    learner = role_cells(table, "learner", columns) if columns.learner else optional(*_LEARNER_NAMES)
+    return pl.DataFrame([table.problems, *roles, learner, optional("label_low"), optional("reviewed_label")])

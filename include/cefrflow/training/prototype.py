@@ -1,103 +1,128 @@
-"""Fits prototypes on a frozen encoder."""
+"""Trains a `prototype` grader, and saves it in one folder with its encoder."""
 
 import json
-import math
-from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import save_file
-from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, normalize
+from torch import Tensor
 
 from cefrflow.annotators.prototype import MAX_TOKENS, MODEL_TYPE
-from cefrflow.annotators.prototype_model import FORMAT_VERSION, similarities
+from cefrflow.annotators.prototype_model import FORMAT_VERSION
+from cefrflow.annotators.scales import LEVEL_SCALE, Places
 from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine.engine import Engine, Recipe
 from cefrflow.engine.hardware import Hardware
-from cefrflow.engine.self_check import load_proven
-from cefrflow.engine.weights import load_weights, read_config
-from cefrflow.levels import LEVELS, parse_level
-from cefrflow.training.examples import Examples
-from cefrflow.training.fitting import Objective, Progress, fit, frozen_states, inverse_frequency
+from cefrflow.errors import ConfigError
+from cefrflow.levels import LEVELS
+from cefrflow.training.boundaries import with_offsets
+from cefrflow.training.conformal import fit_temperature
+from cefrflow.training.prototype_heads import Head, OrdinalHead, PublishedHead, line_across
+from cefrflow.training.splits import folds_of
+from cefrflow.training.task import HeldOut, Task, public_name
+from cefrflow.training.trials import run_trials, sample_of
+from cefrflow.training.tuning import Schedule, Tuner
 
-DEFAULT_BASE = "KB/bert-base-swedish-cased"
-_PER_LEVEL = 3
-_LAYER = -2
-_SCALES = torch.logspace(-1.5, 1, 51)
+OPTIONS = {"base", "frozen", "recipe", "layer", "blocks", "epochs", "learning_rate", "prototypes"}
+RECIPES = ("ordinal", "published")
+_DEFAULT_BASE = "KB/bert-base-swedish-cased"
+_LEARNING_RATE = 5e-5
+_BATCH = 16
+# Enough to choose a layer, and to place a head that tuning will go on to fit.
+_SAMPLE = 2000
 
 
-def target_of(label: str) -> float | None:
-    level = parse_level(label)
-    return LEVELS.index(level) if level else None
+def train(task: Task) -> HeldOut:
+    examples, training = task.examples, _Training(task)
+    rows, raw, head = run_trials(task, training.folds, training.fit, training.logits, is_cheap=task.options.frozen)
+    offsets = np.zeros(len(LEVELS))
+    if isinstance(head, OrdinalHead):
+        offsets, raw = with_offsets(raw, examples.truth[rows], examples.truth, training.folds[rows])
+    temperature = fit_temperature(LEVEL_SCALE, raw, examples.truth[rows])
+    training.save(head, offsets / temperature, head.temperature / temperature)
+    return HeldOut(rows, raw / temperature, training.describe(head), training.base_name)
 
 
-class _Head(nn.Module):
-    def __init__(self, states: Tensor, levels: Tensor) -> None:
-        super().__init__()
-        unit = normalize(states, dim=-1)
-        # A level with no example starts opposite all the texts.
-        means = torch.stack(
-            [unit[levels == level].mean(0) if level in levels else -unit.mean(0) for level in range(len(LEVELS))]
+class _Training:
+    def __init__(self, task: Task) -> None:
+        self.task, examples, options = task, task.examples, task.options
+        self.folds = folds_of(examples.groups, examples.truth, options.seed)
+        self.epochs = options.epochs or (2 if len(examples.texts) > 2000 else 3)
+        base = Checkpoint.locate(options.base or _DEFAULT_BASE)
+        self.base_name = public_name(base)
+        torch.manual_seed(options.seed)  # an encoder saved without its pooler gets a random one
+        # The weights stay in float32, where a small step is not rounded away. Products may still run in bf16.
+        self.engine = Engine(Recipe(checkpoint=base, max_tokens=MAX_TOKENS), Hardware.choose(options.device, "fp32"))
+        self.hardware = Hardware.choose(options.device, options.precision)
+        self.ids = self.engine.tokenizer.encode(examples.texts)[0]
+        self.engine.backbone.layer = self._choose_layer()
+        blocks = 0 if options.frozen else options.blocks or self.engine.backbone.layer
+        self.tuner = Tuner(self.engine, self.ids, blocks, self.hardware)
+        self.tuner.keep_lower_states(self.task.progress)
+        self.tuned = [parameter for block in self.tuner.blocks for parameter in block.parameters()]
+        self.pretrained = [parameter.detach().to("cpu", copy=True) for parameter in self.tuned]
+
+    def fit(self, rows: Places, stage: str) -> Head:
+        """From the pretrained weights, which it leaves tuned."""
+        examples, options = self.task.examples, self.task.options
+        for parameter, pretrained in zip(self.tuned, self.pretrained, strict=True):
+            parameter.data.copy_(pretrained)
+        sample = rows[np.isin(rows, self.sample)]
+        head = (PublishedHead if options.recipe == "published" else OrdinalHead)(
+            examples, self.folds, options.prototypes or 3
         )
-        noisy = means.repeat_interleave(_PER_LEVEL, 0) + 0.001 * torch.randn(len(LEVELS) * _PER_LEVEL, unit.shape[1])
-        left, _, right = torch.linalg.svd(noisy, full_matrices=False)
-        self.prototypes = nn.Parameter(
-            (left @ right).unflatten(0, (len(LEVELS), _PER_LEVEL))
-        )  # the nearest orthogonal set
-        self.log_temperature = nn.Parameter(torch.tensor(math.log(10.0)))
+        head.place(self.untuned[np.searchsorted(self.sample, sample)], sample)
+        if self.tuned:
+            groups = [{"params": self.tuned, "lr": options.learning_rate or _LEARNING_RATE}, *head.groups()]
+            schedule = Schedule(self.epochs, _BATCH, options.seed)
+            self.tuner.train(rows, head.loss, groups, schedule, self.task.progress(stage, self.epochs * len(rows)))
+            head.settle(lambda: self.tuner.pooled(sample), sample)
+        return head
 
-    def forward(self, states: Tensor) -> Tensor:
-        return self.log_temperature.exp() * similarities(states, self.prototypes)
+    def logits(self, head: Head, rows: Places) -> Tensor:
+        return head.logits(self.tuner.pooled(rows) if self.tuned else self.untuned[rows])
 
+    def describe(self, head: Head) -> str:
+        tuning = f"{len(self.tuner.blocks)} blocks were fine-tuned for {self.epochs} epochs"
+        return (
+            f"{head.method} It pools layer {self.engine.backbone.layer}; {tuning if self.tuned else 'none was tuned'}."
+        )
 
-def _best_scale(logits: Tensor, levels: Tensor) -> tuple[float, float]:
-    """The least class-weighted loss that any temperature gives, and the factor that gives it."""
-    weights = inverse_frequency(levels)
-    return min(
-        (float((weights * cross_entropy(scale * logits, levels, reduction="none")).mean()), float(scale))
-        for scale in _SCALES
-    )
+    def save(self, head: Head, offsets: np.ndarray, temperature: float) -> None:
+        encoder, folder = self.engine.backbone.model, self.task.folder
+        tensors = {f"encoder.{name}": tensor.to("cpu", copy=True) for name, tensor in encoder.state_dict().items()}
+        save_file(tensors | {"prototypes": head.prototypes.detach().contiguous()}, folder / "model.safetensors")
+        self.engine.tokenizer.save(folder)
+        config = {
+            "cefrflow_format": FORMAT_VERSION,
+            "model_type": MODEL_TYPE,
+            "encoder_name": self.base_name,
+            "num_labels": len(LEVELS),
+            "prototypes_per_class": head.prototypes.shape[1],
+            "temperature": temperature,
+            "level_offsets": offsets.tolist(),
+            "layer_index": self.engine.backbone.layer,
+            "hidden_size": self.engine.width,
+            "aggregation": "mean_prototype",
+            "prototype_order": "by_level",
+            "encoder_config": encoder.config.to_diff_dict(),
+        }
+        (folder / "config.json").write_text(json.dumps(config, indent=2))
 
-
-def _optimizer(head: nn.Module) -> torch.optim.Optimizer:
-    rates = {"prototypes": 0.002, "log_temperature": 0.01}
-    groups = [{"params": head.get_parameter(name), "lr": rate} for name, rate in rates.items()]
-    return torch.optim.AdamW(groups, weight_decay=0)
-
-
-_OBJECTIVE = Objective(
-    new_head=_Head,
-    optimizer=_optimizer,
-    loss=lambda logits, levels: cross_entropy(logits, levels, reduction="none"),
-    held_out_error=lambda logits, levels: _best_scale(logits, levels)[0],
-)
-
-
-def train(examples: Examples, base: Checkpoint, folder: Path, seed: int, on_progress: Progress) -> dict[str, float]:
-    recipe = Recipe(checkpoint=base, layer=_LAYER, max_tokens=MAX_TOKENS)
-    engine = load_proven(lambda hardware: Engine(recipe, hardware))
-    levels = torch.tensor(examples.targets).long()
-    head, unseen = fit(_OBJECTIVE, frozen_states(engine, examples.texts, on_progress), levels, examples.texts, seed)
-    temperature = float(head.get_parameter("log_temperature").exp()) * _best_scale(unseen, levels)[1]
-
-    # Loaded afresh: the engine's copy has lost its last blocks, and may be in bf16.
-    encoder = load_weights(base, read_config(base), Hardware.choose("cpu", "fp32"))
-    tensors = {f"encoder.{name}": tensor.clone() for name, tensor in encoder.state_dict().items()}
-    save_file(tensors | {"prototypes": head.get_parameter("prototypes").contiguous()}, folder / "model.safetensors")
-    engine.tokenizer.save(folder)
-    config = {
-        "cefrflow_format": FORMAT_VERSION,
-        "model_type": MODEL_TYPE,
-        "encoder_name": base.name if base.revision else Path(base.name).name,
-        "num_labels": len(LEVELS),
-        "prototypes_per_class": _PER_LEVEL,
-        "temperature": temperature,
-        "layer_index": _LAYER,
-        "hidden_size": engine.width,
-        "aggregation": "mean_prototype",
-        "prototype_order": "by_level",
-        "encoder_config": encoder.config.to_diff_dict(),
-    }
-    (folder / "config.json").write_text(json.dumps(config, indent=2))
-    miss = (unseen.argmax(1) - levels).abs()
-    return {"accuracy": float((miss == 0).float().mean()), "within one level": float((miss <= 1).float().mean())}
+    def _choose_layer(self) -> int:
+        """Of the upper half, the one whose untuned states predict the labels best."""
+        examples, options, depth = self.task.examples, self.task.options, self.engine.backbone.depth
+        if options.layer is not None and not 0 < options.layer % (depth + 1) <= depth >= abs(options.layer):
+            raise ConfigError(f"layer is {options.layer}, but this model's layers are 1 to {depth}.")
+        if options.layer is not None or options.recipe == "published" or not self.engine.backbone.blocks:
+            layers = [max(1, (options.layer or -2) % (depth + 1))]
+        else:
+            layers = list(range((depth + 1) // 2, max(depth, 2)))
+        self.sample = sample_of(self.task, _SAMPLE)
+        reader = Tuner(self.engine, self.ids, 0, self.hardware)
+        by_layer = reader.layers(self.sample, layers, self.task.progress("Reading the texts", len(self.sample)))
+        errors = [
+            line_across(states, examples.targets[self.sample], self.folds[self.sample])[1].error for states in by_layer
+        ]
+        self.untuned = by_layer[int(np.argmin(errors))].clone()
+        return layers[int(np.argmin(errors))]

@@ -1,0 +1,52 @@
+"""CEFR levels for German essays, from measures of the text and, if it was trained with one, an encoder's states."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from cefrflow.annotators.annotator import Checkpoints
+from cefrflow.annotators.grader import LevelGrader
+from cefrflow.annotators.loaded import Loaded
+from cefrflow.checkpoints import Checkpoint
+from cefrflow.errors import ConfigError, ModelError
+
+if TYPE_CHECKING:
+    from cefrflow.engine.hardware import Hardware
+
+MODEL_TYPE = "cefr_features"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Features(LevelGrader):
+    kind = "features"
+    method = (
+        "A classifier reads 15 measures of the essay, such as its length and its words' variety, and the TF-IDF "
+        "weights of common words and letter sequences. If the model has a base, it also reads that encoder's hidden "
+        "states, averaged over the whole essay. Under 20 words an essay is flagged `too_short`."
+    )
+
+    model: str = ""
+    base: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.model:
+            raise ConfigError("features has no published model. Train one with `cefrflow train features`, and name it.")
+        super().__post_init__()
+
+    @property
+    def usual_language(self) -> str:
+        return "de"
+
+    def locate(self) -> Checkpoints:
+        checkpoints = super().locate()
+        config = checkpoints["model"].json("config.json")
+        if config.get("model_type") != MODEL_TYPE:
+            raise ModelError(f"{self.model} is not a features model. `cefrflow train features FILE` makes one.")
+        if base := config.get("base"):
+            named = (self.base, None) if self.base else (base["name"], base["revision"])
+            checkpoints["base"] = Checkpoint.locate(*named)
+        return checkpoints
+
+    def build(self, checkpoints: Checkpoints, hardware: "Hardware") -> Loaded:
+        from cefrflow.annotators.features_model import FeaturesModel
+
+        return FeaturesModel(self, checkpoints, hardware)

@@ -1,0 +1,93 @@
+"""Annotators that give a grade with a range, and those of them whose grade is a CEFR level."""
+
+import os
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cefrflow.annotators.annotator import Annotator, Checkpoints, Raw, fixed_lists
+from cefrflow.annotators.calibration import Calibration, own_calibration
+from cefrflow.annotators.loaded import Loaded
+from cefrflow.annotators.scales import LEVEL_SCALE, Grades, Numbers, Scale, expected_miss
+from cefrflow.errors import ModelError
+from cefrflow.levels import LEVELS, parse_level
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grader(Annotator):
+    scale: ClassVar[Scale]
+
+    calibration: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.calibration is not None:
+            object.__setattr__(self, "calibration", os.fspath(self.calibration))
+
+    def load(self, checkpoints: Checkpoints) -> Loaded:
+        model = checkpoints["model"]
+        ready = self.calibrated(own_calibration(model), model.identity() if self.calibration else "")
+        return Annotator.load(ready, checkpoints)
+
+    def calibrated(self, own: dict[str, Any] | None, identity: str) -> Self:
+        """With the file that `calibration` names, else with the calibration that came with the model."""
+        fitted = Calibration.read(Path(self.calibration)) if self.calibration else own and Calibration.parse(own)
+        if fitted and (fitted.kind != self.kind or (self.calibration and fitted.model != identity)):
+            raise ModelError(
+                f"{self.calibration or 'The calibration'} was fitted to another model than {self.model}, or to another "
+                "revision of it. Run `cefrflow calibrate` again, or remove `calibration`."
+            )
+        ready = copy(self)
+        object.__setattr__(ready, "fitted", fitted or None)
+        return ready
+
+    @property
+    def temperature(self) -> float:
+        return self.fitted.temperature if self.fitted else 1.0
+
+    def doubt(self, raw: Raw) -> Numbers:
+        return expected_miss(self.scale.probabilities(raw, self.temperature), self.scale.top(raw))
+
+    def review_columns(self, grades: Grades, flagged: NDArray[np.bool_]) -> dict[str, pa.Array]:
+        calibrated = np.full(len(flagged), self.fitted is not None)
+        return {"calibrated": pa.array(calibrated), "needs_review": pa.array(flagged | grades.doubtful)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevelGrader(Grader):
+    scale = LEVEL_SCALE
+    counted_column = "level"
+    column_notes: ClassVar[dict[str, str]] = {
+        "level": "The most probable CEFR level",
+        "probabilities": "Of A1, A2, B1, B2, C1 and C2",
+        "confidence": "The probability of `level`",
+        "expected_level": "The probability-weighted level, from 1 (A1) to 6 (C2)",
+        "level_low": "Start of a run of levels around `level` that is meant to hold the true one 90% of the time",
+        "level_high": "End of that run",
+        "needs_review": "The row is flagged, or in the most doubtful fifth (uncalibrated: `confidence` is under 0.5)",
+        "label": "The input's own level, if it had one",
+    }
+
+    def outputs(self, raw: Raw, flagged: NDArray[np.bool_]) -> dict[str, pa.Array]:
+        grades, names = self.scale.grades(raw, self.fitted), pa.array(LEVELS)
+        return {
+            "level": names.take(grades.top),
+            "probabilities": fixed_lists(grades.probabilities),
+            "confidence": pa.array(grades.probabilities.max(axis=1).astype(np.float32)),
+            "expected_level": pa.array(expected_level(grades.probabilities).astype(np.float32)),
+            "level_low": names.take(grades.low),
+            "level_high": names.take(grades.high),
+        } | self.review_columns(grades, flagged)
+
+    def label_column(self, labels: Sequence[str | None]) -> dict[str, pa.Array]:
+        return {"label": pa.array([parse_level(label) for label in labels], pa.string())}
+
+
+def expected_level(probabilities: Numbers) -> Numbers:
+    return np.asarray(probabilities @ np.arange(1, len(LEVELS) + 1))

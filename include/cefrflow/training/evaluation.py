@@ -1,0 +1,94 @@
+"""A grader's scores on labelled texts, as evaluation.json and its plots."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cefrflow.annotators.scales import Numbers, Places
+from cefrflow.training import plots
+from cefrflow.training.metrics import Trial, confusion, ranked, with_intervals
+
+Evaluation = dict[str, Any]
+FORMAT_VERSION = 1
+TITLES = {
+    "accuracy": "Accuracy",
+    "adjacent_accuracy": "Adjacent accuracy",
+    "macro_f1": "Macro F1",
+    "weighted_f1": "Weighted F1",
+    "qwk": "QWK",
+    "mae": "MAE",
+    "spearman": "Rank correlation",
+    "calibration_error": "Calibration error",
+    "coverage": "Range coverage",
+    "width": "Range width",
+    "review_share": "Share in doubt",
+    "review_error_ratio": "Their error, against the rest",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+}
+
+
+def summarise(trial: Trial, groups: Places, lengths: Numbers | None) -> Evaluation:
+    names, truth = trial.scale.names, trial.truth
+    present = np.union1d(truth, trial.grades.top)
+    return {
+        "cefrflow_format": FORMAT_VERSION,
+        "texts": len(truth),
+        "overall": with_intervals(trial.overall(), groups),
+        "length_baseline": {} if lengths is None else _length_baseline(trial, groups, lengths),
+        "per_level": {
+            names[place]: {"texts": int((truth == place).sum())} | with_intervals(trial.of_grade(place), groups)
+            for place in present
+        },
+        "confusion": confusion(truth, trial.grades.top, len(names))[np.ix_(present, present)].tolist(),
+    }
+
+
+def _length_baseline(trial: Trial, groups: Places, lengths: Numbers) -> Evaluation:
+    """A straight line on the logarithm of length. It is fitted to these very labels, which favours it."""
+    known = np.stack([np.log(lengths), np.ones(len(lengths))], axis=1)
+    guesses = known @ np.linalg.lstsq(known, trial.truth)[0]
+    given = guesses.round().clip(trial.truth.min(), trial.truth.max()).astype(np.int64)
+    return with_intervals(ranked(trial.scale, trial.truth, given, lengths), groups)
+
+
+def save(evaluation: Evaluation, trial: Trial, folder: Path, model_config: dict[str, Any]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "evaluation.json").write_text(json.dumps(evaluation, indent=2, allow_nan=False))
+    plots.confusion(evaluation["confusion"], list(evaluation["per_level"]), trial.scale.noun, folder / "confusion.png")
+    plots.reliability(trial, folder / "reliability.png")
+    if importances := model_config.get("importances"):
+        plots.importance(importances, folder / "importance.png")
+
+
+def tables(evaluation: Evaluation, *, per_level_intervals: bool) -> list[list[list[str]]]:
+    """The scores as rows of text, each table's header first."""
+    baseline, levels = evaluation["length_baseline"], evaluation["per_level"]
+    overall = [
+        [TITLES[name], _shown(score), _shown(baseline.get(name))] for name, score in evaluation["overall"].items()
+    ]
+    columns = [name for name in next(iter(levels.values())) if name != "texts"]
+    by_level = [
+        [level, f"{scores['texts']:,}", *(_shown(scores[name], interval=per_level_intervals) for name in columns)]
+        for level, scores in levels.items()
+    ]
+    found = [
+        [["", "Model (95% interval)", "Length alone"], *overall],
+        [["", "Texts", *(TITLES[name] for name in columns)], *by_level],
+    ]
+    if recipes := evaluation.get("recipes"):
+        names = list(next(iter(recipes.values())))
+        compared = [[recipe, *(f"{scores[name]:.3f}" for name in names)] for recipe, scores in recipes.items()]
+        found.append([["Recipe", *(TITLES[name] for name in names)], *compared])
+    return found
+
+
+def _shown(score: dict[str, float | None] | None, *, interval: bool = True) -> str:
+    if not score or score["value"] is None:
+        return ""
+    if not interval or score["low"] is None:
+        return f"{score['value']:.2f}"
+    return f"{score['value']:.3f} ({score['low']:.2f} to {score['high']:.2f})"

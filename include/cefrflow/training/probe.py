@@ -1,0 +1,111 @@
+"""The steering probe: one class-weighted linear layer on a vectors dataset."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from safetensors.numpy import save_file
+
+from cefrflow.annotators.scales import LEVEL_SCALE, Numbers
+from cefrflow.config.settings import Columns, Pipeline
+from cefrflow.errors import InputError
+from cefrflow.hashing import hash_each
+from cefrflow.levels import LEVELS
+from cefrflow.pipeline.dataset import dataset_tables
+from cefrflow.sources.columns import as_text
+from cefrflow.training.conformal import fit_temperature
+from cefrflow.training.examples import Examples, Origin, read_tables
+from cefrflow.training.logistic import fit_logistic
+from cefrflow.training.metrics import agreement, confusion
+from cefrflow.training.splits import cross, folds_of, groups_of
+from cefrflow.training.task import HeldOut, Task
+
+OPTIONS = {"frozen"}
+RECIPES = ()
+FORMAT_VERSION = 1
+_VECTOR = "hidden_vector"
+_STRENGTHS = (1e-3, 1e-2, 1e-1)
+
+
+@dataclass(frozen=True)
+class Vectors(Examples):
+    """`texts` are empty, since a vectors dataset has none."""
+
+    states: Numbers
+    tokens: Numbers | None
+    made_by: str | None
+
+    @property
+    def lengths(self) -> Numbers | None:
+        return self.tokens
+
+
+def read_vectors(origins: Sequence[Origin], columns: Columns) -> Vectors:
+    label = columns.label or "cefr_level"
+    frames = [frame for origin in origins for frame in _frames(origin)]
+    if not frames or not all(
+        {_VECTOR, label} <= set(frame.columns) and frame[_VECTOR].dtype.is_nested() for frame in frames
+    ):
+        raise InputError(
+            f"A probe needs the columns {_VECTOR} and {label}, in Parquet: what a vectors pipeline published, "
+            "or the output of `cefrflow annotate vectors`."
+        )
+    kept = pl.col(f"^({_VECTOR}|tokens|model|document_id)$")
+    frames = [frame.select(kept, label=as_text(frame[label])).cast({_VECTOR: pl.List(pl.Float32)}) for frame in frames]
+    every = pl.concat(frames, how="diagonal_relaxed").drop_nulls(_VECTOR)
+    models = every["model"].drop_nulls().unique().to_list() if "model" in every else []
+    if len(models) > 1 or every[_VECTOR].list.len().n_unique() > 1:
+        raise InputError("The vectors come from more than one model. A probe belongs to one.")
+    rows = every.with_columns(place=pl.Series(map(LEVEL_SCALE.place, every["label"]), dtype=pl.Int64)).drop_nulls(
+        "place"
+    )
+    if rows.is_empty():
+        raise InputError(f"No vector has a level from A1 to C2 in {label}.")
+    states = rows[_VECTOR].explode().to_numpy().reshape(rows.height, -1)
+    if not np.isfinite(states).all():
+        raise InputError("Some vectors are not finite. Annotate the texts again.")
+    documents = rows["document_id"].to_list() if "document_id" in rows else [None] * rows.height
+    groups, truth = groups_of(hash_each(state.tobytes() for state in states), documents), rows["place"].to_numpy()
+    tokens = rows["tokens"].to_numpy() if "tokens" in rows and not rows["tokens"].has_nulls() else None
+    skipped = sum(frame.height for frame in frames) - rows.height
+    return Vectors(
+        [], [], truth, truth, groups, np.ones(rows.height, bool), skipped, states, tokens, next(iter(models), None)
+    )
+
+
+def _frames(origin: Origin) -> list[pl.DataFrame]:
+    if isinstance(origin, Pipeline):
+        return [pl.DataFrame(table) for table in dataset_tables(origin)]
+    return [table.cells for _, tables in read_tables(origin, Columns()) for table in tables]
+
+
+def train(task: Task) -> HeldOut:
+    vectors = task.examples
+    assert isinstance(vectors, Vectors)
+    states, truth = vectors.states, vectors.truth
+    folds = folds_of(vectors.groups, truth, task.options.seed)
+    advance = task.progress("Cross-validating", len(_STRENGTHS) * len(truth))
+    unseen = np.empty((len(_STRENGTHS), len(truth), len(LEVELS)))
+    for raw, strength in zip(unseen, _STRENGTHS, strict=True):
+        for seen, held in cross(folds):
+            weight, bias = fit_logistic(states[seen], truth[seen], strength)
+            raw[held] = states[held] @ weight.T + bias
+            advance(len(held))
+    best = int(np.argmax([agreement(confusion(truth, raw.argmax(axis=1), len(LEVELS)))["macro_f1"] for raw in unseen]))
+    weight, bias = fit_logistic(states, truth, _STRENGTHS[best])
+    temperature = fit_temperature(LEVEL_SCALE, unseen[best], truth)
+    arrays = {"weight": weight / temperature, "bias": bias / temperature}
+    save_file({name: array.astype(np.float32) for name, array in arrays.items()}, task.folder / "model.safetensors")
+    config = {
+        "cefrflow_format": FORMAT_VERSION,
+        "model_type": "cefr_probe",
+        "in_features": states.shape[1],
+        "labels": LEVELS,
+        "vectors_from": vectors.made_by,
+    }
+    (task.folder / "config.json").write_text(json.dumps(config, indent=2))
+    method = "One linear layer on raw mean hidden states, fitted by class-weighted logistic regression."
+    details = {"in_features": states.shape[1]}
+    return HeldOut(np.arange(len(truth)), unseen[best] / temperature, method, details=details)
