@@ -11,7 +11,8 @@ from cefrflow.annotators.annotator import FLAGS_TYPE, fixed_lists
 from cefrflow.annotators.loaded import Scores
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import ModelError
-from cefrflow.pipeline.pin import Pin, pin_model
+from cefrflow.pipeline.model_copies import fetch_model, worker_pin
+from cefrflow.pipeline.pin import Pin
 from cefrflow.pipeline.plan import Shard, still_pending
 from cefrflow.store.store import Store
 from cefrflow.store.table import retrying
@@ -29,15 +30,15 @@ class Annotated(TypedDict):
 
 def annotate(pipeline: Pipeline, shard: Shard, on_progress: Callable[[int], object] = lambda _count: None) -> Annotated:
     store = Store(pipeline)
-    pin = pin_model(pipeline.annotator, store)
+    pin = worker_pin(pipeline.annotator, store)
     require_planned_model(pin, shard)
     todo = still_pending(pin.snapshot(store), shard).select("input", "text", "question").unique("input").collect()
     on_progress(max(0, shard["texts"] - todo.height))
     if todo.is_empty():
         return Annotated(texts=0, tokens=0, seconds=0, hardware=None)
 
-    model = pipeline.annotator.load(pin.checkpoints)
-    require_planned_model(pin_model(pipeline.annotator, store), shard)  # a folder could be retrained while it loads
+    model = pipeline.annotator.load(fetch_model(pin, store).checkpoints)
+    require_planned_model(worker_pin(pipeline.annotator, store), shard)  # a folder could be retrained while it loads
     inputs = todo["input"].to_list()
     started = last_commit = time.monotonic()
     waiting: list[Scores] = []

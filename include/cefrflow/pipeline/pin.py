@@ -58,7 +58,15 @@ def pin_model(annotator: Annotator, store: Store) -> Pin:
         }
         return {"request": request, "checkpoints": located}
 
-    entries = store.update_state("model", refreshed)["checkpoints"]
+    return _pin(annotator, store.update_state("model", refreshed)["checkpoints"])
+
+
+def saved_pin(annotator: Annotator, store: Store) -> Pin:
+    """The model as it was last pinned. It looks at no folder."""
+    return _pin(annotator, store.update_state("model", lambda saved: saved)["checkpoints"])
+
+
+def _pin(annotator: Annotator, entries: dict[str, Any]) -> Pin:
     checkpoints = {role: Checkpoint(entry["name"], entry["revision"]) for role, entry in entries.items()}
     annotator = annotator.calibrated(entries["model"].get("calibration"), entries["model"]["identity"])
     return Pin(annotator, checkpoints, {role: entry["identity"] for role, entry in entries.items()})

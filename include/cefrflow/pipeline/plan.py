@@ -9,6 +9,7 @@ import polars as pl
 
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import ConfigError, some
+from cefrflow.pipeline.model_copies import share_model
 from cefrflow.pipeline.pin import pin_model
 from cefrflow.store.store import Store
 from cefrflow.store.views import Snapshot
@@ -63,6 +64,8 @@ def plan(
         )
         for part in ranges
     ]
+    if shards:
+        share_model(pin, store)
     note = _about_empty_days(snapshot, days) if not shards and (first_day or last_day) else None
     return Plan(model=pin.label, shards=shards, note=note)
 
