@@ -2,20 +2,19 @@
 
 import json
 import os
-import socket
 import subprocess
-import time
 from datetime import date, timedelta
 
-import httpx2
 import numpy as np
 import psutil
 import pytest
 
 from cefrflow import samples
 from cefrflow.deployment.home import Home
+from support.airflow_api import AirflowApi
 from support.hub import TOKEN
 from support.project import CEFRFLOW, NAME, Project, read_dataset
+from support.waiting import free_port
 
 pytestmark = pytest.mark.airflow
 DAYS = [
@@ -25,43 +24,10 @@ TEXTS = [row["text"] for row in samples.read("swedish")]
 REPO = "school/levels"
 
 
-def wait_for(condition, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(1)
-    return found
-
-
-class Live:
+class Live(AirflowApi):
     def __init__(self, project, server, url):
         self.server, self.home = server, Home(project.config)
-        self.api = httpx2.Client(base_url=f"{url}/api/v2", trust_env=False, timeout=60)
-        login = {"username": "admin", "password": json.loads(self.home.passwords.read_text())["admin"]}
-        self.anonymous_status = self.api.get("/dags").status_code
-        self.api.headers["Authorization"] = (
-            f"Bearer {self.api.post(f'{url}/auth/token', json=login).json()['access_token']}"
-        )
-
-    def post(self, path, **body):
-        return self.api.post(path, json=body).raise_for_status().json()
-
-    def finished(self, run_type, count=1):
-        def ended():
-            runs = (
-                self.api.get(f"/dags/{NAME}/dagRuns", params={"run_type": run_type, "limit": 100})
-                .json()
-                .get("dag_runs", [])
-            )
-            return len(runs) >= count and all(run["state"] in ("success", "failed") for run in runs) and runs
-
-        runs = wait_for(ended, 300 + 40 * count)
-        assert {run["state"] for run in runs} == {"success"}, f"see {self.home.logs}"
-        return runs
-
-    def tasks(self, run):
-        found = self.api.get(f"/dags/{NAME}/dagRuns/{run['dag_run_id']}/taskInstances").json()["task_instances"]
-        return {task["task_id"]: task for task in found}
+        super().__init__(url, json.loads(self.home.passwords.read_text())["admin"])
 
 
 @pytest.fixture
@@ -72,9 +38,9 @@ def live(project, hub):
     home = Home(project.config)
     home.prepare()
     home.airflow("connections", "add", "huggingface_default", "--conn-type", "huggingface", "--conn-password", TOKEN)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    environment = {name: value for name, value in os.environ.items() if name != "HF_TOKEN"} | {"OMP_NUM_THREADS": "1"}
+    port = free_port()
+    environment = {name: value for name, value in os.environ.items() if name != "HF_TOKEN"}
+    environment |= {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "0,1"}
     with subprocess.Popen(
         [CEFRFLOW, "up", "--port", str(port)], cwd=project.folder, env=environment, stdout=subprocess.PIPE, text=True
     ) as server:
@@ -93,6 +59,7 @@ def test_nights_and_a_backfill_under_a_live_scheduler(live, project, hub, protot
     repo = hub.dataset(REPO)
     assert sorted(load_dataset(REPO)["text"]) == sorted(TEXTS[:3])
     assert (live.tasks(night)["annotate"]["pool"], live.tasks(night)["annotate"]["queue"]) == ("gpu", "gpu")
+    assert live.get("/pools/gpu")["slots"] == 2
 
     family = psutil.Process(live.server.pid).children(recursive=True)
     pids = {process.pid for process in family}

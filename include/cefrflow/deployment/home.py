@@ -13,15 +13,21 @@ from filelock import FileLock
 
 from cefrflow.config.loading import CONFIG_VARIABLE
 from cefrflow.errors import CefrflowError
+from cefrflow.gpus import visible_gpus
 
 GPU_POOL = "gpu"
 AIRFLOW = [sys.executable, "-P", "-m", "airflow"]
 # These give way to the user's own environment.
 _DEFAULTS = {
-    "AIRFLOW__CORE__PARALLELISM": "6",
     "AIRFLOW__CEFRFLOW__GPU_POOL": GPU_POOL,
     "AIRFLOW__CEFRFLOW__GPU_QUEUE": "gpu",
 }
+_SLOTS_BESIDE_SHARDS = 5
+
+
+def gpu_slots() -> int:
+    """One shard on each GPU, or one on the CPU."""
+    return max(1, len(visible_gpus()))
 
 
 class Home:
@@ -36,6 +42,7 @@ class Home:
         """Whatever other Airflow this user has, its database and settings file are left alone."""
         return {
             **_DEFAULTS,
+            "AIRFLOW__CORE__PARALLELISM": str(gpu_slots() + _SLOTS_BESIDE_SHARDS),
             **os.environ,
             CONFIG_VARIABLE: str(self.config),
             "AIRFLOW_HOME": str(self.folder),

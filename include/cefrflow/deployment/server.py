@@ -12,7 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from filelock import FileLock, Timeout
 
-from cefrflow.deployment.home import AIRFLOW, GPU_POOL, Home
+from cefrflow.deployment.home import AIRFLOW, GPU_POOL, Home, gpu_slots
 from cefrflow.errors import CefrflowError
 
 _PARTS = {"api-server": [], "scheduler": ["--skip-serve-logs"], "dag-processor": []}
@@ -39,7 +39,7 @@ def serve(home: Home, host: str, port: int, on_ready: Callable[[str], None]) -> 
             raise CefrflowError(f"`cefrflow up` is running already for {home.config}.") from None
         except OSError as error:
             raise CefrflowError(f"Cannot listen on {host}:{port} ({error.strerror}). Choose another --port.") from None
-        home.airflow("pools", "set", GPU_POOL, "1", "One slot for each GPU")
+        home.airflow("pools", "set", GPU_POOL, str(gpu_slots()), "One slot for each GPU")
         parts: dict[str, subprocess.Popen[bytes]] = {}
         stack.callback(_stop, parts)
         for name, options in _PARTS.items():
