@@ -1,16 +1,17 @@
 PYTHON ?= python3
+JOBS ?= 2
 BIN := .venv/bin
 READY := .venv/.installed
 # mypy and import-linter cannot follow an editable install, so they read a copy laid out like the wheel.
 LAYOUT := .wheel-layout
 
-.PHONY: demo test lint format bench lock
+.PHONY: demo test lint format bench lock compose-env
 
 demo: $(READY)
 	$(BIN)/cefrflow demo
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder --durations 15
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -31,8 +32,27 @@ lock:
 	echo "torch==2.13.0" | uv pip compile pyproject.toml --all-extras --constraints - --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet | grep -Ev '^(nvidia-|cuda-|triton)' > requirements.lock
 
+# What docker-compose.yaml needs. It adds what .env lacks and changes nothing that is there.
+compose-env:
+	@mkdir -p -m 700 deployment
+	@mkdir -p $(addprefix deployment/,$(shell grep -o 'inbox/[a-z]*' include/cefrflow.yaml))
+	@set -e; touch .env; chmod 600 .env; [ -z "$$(tail -c 1 .env)" ] || echo >> .env; \
+	add() { grep -q "^$$1=" .env || echo "$$1=$${2:?openssl is needed}" >> .env; }; \
+	add COMPOSE_PROFILES cpu; \
+	add CEFRFLOW_UID "$$(id -u)"; \
+	add FERNET_KEY "$$(openssl rand -base64 32 | tr +/ -_)"; \
+	for name in ADMIN_PASSWORD POSTGRES_PASSWORD REDIS_PASSWORD S3_SECRET SESSION_SECRET JWT_SECRET; do \
+		add $$name "$$(openssl rand -hex 32)"; \
+	done
+	@echo "The UI's login is admin, with ADMIN_PASSWORD from .env."
+	@[ ! -d deployment/data ] || echo "deployment/data holds a store. Before starting, move it to S3: see docs/deployment.md."
+
+# The lock lacks only torch's CUDA libraries, so nothing else is resolved. pip would compile on one core, and this uses
+# them all. Like pip, it passes over files that are written for another Python.
 $(READY): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements.lock
-	$(BIN)/pip install --quiet --no-deps -e .
+	$(BIN)/pip install --quiet --no-compile --no-deps -r requirements.lock
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock torch
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation -e .
+	$(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib || true
 	touch $@

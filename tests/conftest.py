@@ -2,6 +2,7 @@ import itertools
 
 import huggingface_hub.hf_api
 import pytest
+from huggingface_hub import constants
 from hypothesis import settings
 
 from cefrflow import samples
@@ -12,6 +13,19 @@ from support.project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that parallel workers finish together."""
+    slow = {item.path for item in items if item.get_closest_marker("airflow") or item.get_closest_marker("downloads")}
+    items.sort(key=lambda item: (item.path not in slow, item.path.parent.name != "pipeline"))
+
+
+@pytest.fixture(autouse=True)
+def model_copies(tmp_path, monkeypatch):
+    """Where a worker keeps the model folders that it fetched from a store on S3."""
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
+    return tmp_path / "assets"
 
 
 @pytest.fixture(scope="session")
@@ -66,7 +80,6 @@ def vector_project(tmp_path, gemma):
 def hub(tmp_path, monkeypatch):
     """Points this process and its children at a loopback Hub. The client reads its variables once, on import."""
     import datasets
-    from huggingface_hub import constants
 
     loopback = LoopbackHub()
     for name, value in loopback.environment(tmp_path / "hf").items():
