@@ -13,4 +13,4 @@ RUN pip install --no-cache-dir --no-deps /src && rm -r /src
 # It runs as the host's user, who has no account in the image.
 ENV HOME=/deployment USER=cefrflow HF_HOME=/deployment/.cache/huggingface
 WORKDIR /deployment
-ENTRYPOINT ["cefrflow"]
+CMD ["cefrflow", "--help"]

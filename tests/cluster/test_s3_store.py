@@ -1,0 +1,92 @@
+"""The store on the compose file's S3 server."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import fsspec
+import httpx2
+import polars as pl
+import pytest
+
+from cefrflow.errors import ModelError
+from cefrflow.pipeline.annotate import annotate
+from cefrflow.pipeline.forget import forget
+from cefrflow.pipeline.plan import plan
+from cefrflow.store.table import retrying
+from support import ROOT
+from support.programs import require
+from support.project import NAME
+
+TEXTS = ["Hej på dig.", "Vi bor i ett gult hus."]
+ON_S3 = {"store": "s3://cefrflow/store"}
+
+
+@pytest.fixture
+def s3(machine, monkeypatch):
+    require("weed", "wget")
+    main = machine("main")
+    main.start("s3")
+    main.wait_until_healthy("s3")
+    for name, value in main.environment("cli").items():
+        if name.startswith("AWS_"):
+            monkeypatch.setenv(name, value)
+    fsspec.get_filesystem_class("s3").clear_instance_cache()
+    bucket = fsspec.filesystem("s3", skip_instance_cache=True, use_listings_cache=False)
+    bucket.mkdir("cefrflow")
+    assert httpx2.get(f"{main.environment('cli')['AWS_ENDPOINT_URL']}/cefrflow", trust_env=False).status_code == 403
+    yield bucket
+    fsspec.get_filesystem_class("s3").clear_instance_cache()
+
+
+def test_writers_that_race_lose_no_commit(s3, project):
+    """It holds only on a server whose conditional writes are atomic."""
+    store = project.configure(top=ON_S3).store
+    ids = [str(number) for number in range(16)]
+
+    def append(value):
+        retrying(lambda: store.erasures().append(pl.DataFrame({"kind": ["id"], "value": [value]})))
+
+    with ThreadPoolExecutor(4) as writers:
+        list(writers.map(append, ids))
+    assert sorted(store.erasures().scan().collect()["value"], key=int) == ids
+
+
+def test_the_documented_move_to_s3_keeps_ids_results_and_erasures(s3, project):
+    project.configure(columns={"learner": "elev"}, publish={"folder": "dataset"})
+    project.write("a.csv", [{"text": text, "elev": name} for text, name in zip(TEXTS, ("Sara", "Omar"), strict=True)])
+    project.run()
+    forget(project.pipeline, learners=["Omar"])
+    before = project.rows()
+    (line,) = (line for line in (ROOT / "docs/deployment.md").read_text().splitlines() if "s3fs" in line)
+    subprocess.run([sys.executable, "-c", shlex.split(line)[-1]], cwd=project.folder, check=True)
+    shutil.rmtree(project.folder / "data")
+    project.configure(top=ON_S3, publish={"folder": "elsewhere"}).write("b.csv", (project.inbox / "a.csv").read_bytes())
+    project.run()
+    assert (project.rows(), project.computed, project.ingested["refused"]) == (before, 0, 1)
+
+
+def test_a_model_folder_reaches_a_worker_that_lacks_it(s3, project, prototype, model_copies):
+    def copies():
+        in_store = {path.split("/")[-2] for path in s3.find(f"cefrflow/store/{NAME}/models")}
+        return in_store, {folder.name for folder in model_copies.glob("cefrflow/*/*")}
+
+    folder = shutil.copytree(prototype, project.folder / "model")
+    project.configure(top=ON_S3, annotator={"model": "./model"}).write("a.csv", TEXTS)
+    project.ingest()
+    (shard,) = plan(project.pipeline)["shards"]
+    away = folder.rename(project.folder / "away")
+    assert annotate(project.pipeline, shard)["texts"] == 2
+    first, cached = copies()
+    assert (len(first), cached) == (2, first)  # the head and its base
+
+    (away.rename(folder) / "notes.txt").write_text("retrained")
+    (shard,) = plan(project.pipeline)["shards"]
+    s3.pipe_file(*s3.glob(f"cefrflow/store/{NAME}/models/*/notes.txt"), b"caught halfway")
+    with pytest.raises(ModelError, match="changed while it was copied"):
+        annotate(project.pipeline, shard)
+    project.compute()
+    second, cached = copies()
+    assert (project.computed, len(second), len(first & second), cached) == (2, 2, 1, second)
