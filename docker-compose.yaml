@@ -1,7 +1,6 @@
 # cefrflow on Celery, PostgreSQL, Redis and S3. docs/deployment.md has the steps, and the settings in .env.
 #   make compose-env
-#   docker compose up -d --build                  on the CPU
-#   docker compose --profile gpu up -d --build    on this machine's GPUs
+#   docker compose up -d --build    on the CPU, or with COMPOSE_PROFILES=gpu in .env on this machine's GPUs
 
 x-store-settings: &store-settings
   AWS_ENDPOINT_URL: http://${CEFRFLOW_MAIN:-s3}:${CEFRFLOW_S3_PORT:-8333}
@@ -178,7 +177,7 @@ services:
     <<: *worker
     command: [airflow, celery, worker, --queues, default, --concurrency, "4", --skip-serve-logs]
 
-  # .env chooses this profile, and `--profile gpu` replaces it, so that no shard goes to a CPU beside idle GPUs.
+  # .env chooses this profile. The gpu profile replaces it, so that no shard goes to a CPU beside idle GPUs.
   cpu-worker:
     <<: *worker
     profiles: [cpu]

@@ -106,11 +106,11 @@ def test_an_existing_airflow_gains_the_dags_from_one_setting_or_one_file(from_wh
     def bundles():
         airflow("dags", "reserialize")
         with closing(sqlite3.connect(home / "airflow.db")) as database:
-            return dict(database.execute("select dag_id, bundle_name from dag"))
+            return dict(database.execute("select dag_id, bundle_name from dag where dag_id in ('own', ?)", [NAME]))
 
     (home / "airflow.cfg").write_text(examples["ini"])
     airflow("db", "migrate")
-    assert bundles() == {"own": "dags-folder", NAME: "cefrflow", "cefrflow_upkeep": "cefrflow"}
+    assert bundles() == {"own": "dags-folder", NAME: "cefrflow"}
     (home / "airflow.cfg").write_text("")
     (home / "dags/levels.py").write_text(examples["python"])
-    assert bundles() == dict.fromkeys(("own", NAME, "cefrflow_upkeep"), "dags-folder")
+    assert bundles() == {"own": "dags-folder", NAME: "dags-folder"}

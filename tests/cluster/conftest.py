@@ -1,8 +1,10 @@
+import re
 from contextlib import ExitStack, closing
 
 import pytest
 
 from support.compose import Machine, checkout
+from support.project import write
 from support.waiting import free_port
 
 
@@ -14,12 +16,14 @@ def variables():
 
 @pytest.fixture
 def machine(tmp_path, variables):
-    """Makes machines that have their secrets in common, and nothing else. The first is the main one."""
+    """Makes machines that have two secrets in common, and nothing else. Make "main" first."""
     with ExitStack() as stack:
 
         def make(name, settings=None, **own_variables):
+            if name != "main":
+                shared = re.findall(r"(?m)^(?:REDIS_PASSWORD|S3_SECRET)=.*", (tmp_path / "main/.env").read_text())
+                write(tmp_path / name / ".env", "\n".join(shared))
             folder = checkout(tmp_path / name)
-            (folder / ".env").write_text((tmp_path / "main/.env").read_text())
             return stack.enter_context(closing(Machine(folder, variables | own_variables, settings or {})))
 
         yield make

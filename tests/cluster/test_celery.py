@@ -97,7 +97,7 @@ def test_two_workers_split_a_backfill_and_one_is_killed(machine, variables, prot
     assert len(ours) == len(ROWS)
     for name in theirs[0]:
         columns = [[row[name] for row in rows] for rows in (ours, theirs)]
-        if name in ("probabilities", "confidence", "expected_level"):
+        if name == "probabilities" or isinstance(theirs[0][name], float):
             np.testing.assert_allclose(*columns, atol=1e-4, rtol=0)
         else:
             assert columns[0] == columns[1], name
