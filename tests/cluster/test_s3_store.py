@@ -78,10 +78,12 @@ def test_a_model_folder_reaches_a_worker_that_lacks_it(s3, project, prototype, m
     project.ingest()
     (shard,) = plan(project.pipeline)["shards"]
     away = folder.rename(project.folder / "away")
+    project.configure(annotator={"calibration": "on-another-machine.json"})
     assert annotate(project.pipeline, shard)["texts"] == 2
     first, cached = copies()
     assert (len(first), cached) == (2, first)  # the head and its base
 
+    project.configure(annotator={"calibration": None})
     (away.rename(folder) / "notes.txt").write_text("retrained")
     (shard,) = plan(project.pipeline)["shards"]
     s3.pipe_file(*s3.glob(f"cefrflow/store/{NAME}/models/*/notes.txt"), b"caught halfway")

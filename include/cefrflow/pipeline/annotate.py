@@ -37,7 +37,7 @@ def annotate(pipeline: Pipeline, shard: Shard, on_progress: Callable[[int], obje
     if todo.is_empty():
         return Annotated(texts=0, tokens=0, seconds=0, hardware=None)
 
-    model = pipeline.annotator.load(fetch_model(pin, store).checkpoints)
+    model = pin.annotator.load(fetch_model(pin, store).checkpoints)
     require_planned_model(worker_pin(pipeline.annotator, store), shard)  # a folder could be retrained while it loads
     inputs = todo["input"].to_list()
     started = last_commit = time.monotonic()

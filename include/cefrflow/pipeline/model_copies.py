@@ -10,6 +10,7 @@ import fsspec
 from filelock import FileLock
 
 from cefrflow.annotators.annotator import Annotator
+from cefrflow.annotators.grader import Grader
 from cefrflow.checkpoints import Checkpoint, model_files
 from cefrflow.errors import ModelError
 from cefrflow.hashing import hash_text
@@ -32,7 +33,10 @@ def share_model(pin: Pin, store: Store) -> None:
 
 def worker_pin(annotator: Annotator, store: Store) -> Pin:
     """With a remote store, the model that was last planned, whatever folders this machine has."""
-    return saved_pin(annotator, store) if _is_remote(store) else pin_model(annotator, store)
+    if not _is_remote(store):
+        return pin_model(annotator, store)
+    # A calibration file changes no raw output, and may be on another machine too.
+    return saved_pin(replace(annotator, calibration=None) if isinstance(annotator, Grader) else annotator, store)
 
 
 def fetch_model(pin: Pin, store: Store) -> Pin:
