@@ -25,3 +25,10 @@ pipelines:
     sources: [{path: inbox/ielts}]
     annotator: {kind: band, model: ndtran0101/qwen3-embedding-8b-ielts-band-lora}
     publish: {folder: datasets/ielts_essays}
+
+  # It has no published model. Train one with the training DAG, under the name german.
+  german_essays:
+    enabled: false
+    sources: [{path: inbox/german}]
+    annotator: {kind: features, model: ./models/german}
+    publish: {folder: datasets/german_essays}

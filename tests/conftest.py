@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that parallel workers finish together."""
     slow = {item.path for item in items if item.get_closest_marker("airflow") or item.get_closest_marker("downloads")}
-    items.sort(key=lambda item: (item.path not in slow, item.path.parent.name != "pipeline"))
+    items.sort(key=lambda item: (item.path not in slow, item.path.parent.name not in ("pipeline", "training")))
 
 
 @pytest.fixture(autouse=True)
