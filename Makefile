@@ -25,7 +25,7 @@ format: $(READY)
 	$(BIN)/ruff format .
 
 bench: $(READY)
-	$(BIN)/python benchmarks/prototype.py
+	$(BIN)/python benchmarks/engine.py
 
 # Needs uv. torch pins its own CUDA libraries, and its CPU build needs none, so they are left out.
 lock:

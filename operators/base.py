@@ -10,7 +10,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,7 +33,7 @@ class Job:
     arguments: dict[str, Any]
     hub_connection: str
     pipeline: str | None = None
-    device: str = "cpu"  # `auto` and `cuda` get the machine's least busy GPU
+    device: str = "cpu"
 
 
 class WorkerOperator(BaseOperator):
@@ -70,7 +69,7 @@ class WorkerOperator(BaseOperator):
                     "arguments": job.arguments,
                 }
                 environment = {**os.environ, **HuggingFaceHook(job.hub_connection).environment(), "TMPDIR": scratch}
-                with least_busy_gpu() if job.device in ("auto", "cuda") else nullcontext({}) as seat:
+                with least_busy_gpu(job.device) as seat:
                     result = self._run_child(request, environment | seat)
         except Exception as error:
             self.tell(error=str(error))

@@ -26,12 +26,12 @@ def visible_gpus() -> list[str]:
 
 
 @contextmanager
-def least_busy_gpu() -> Iterator[dict[str, str]]:
+def least_busy_gpu(device: str = "auto") -> Iterator[dict[str, str]]:
     """Takes a seat at the GPU where the fewest are taken. Gives the variables that keep a child process to it.
 
     A pool counts slots but assigns no device. A seat is a file lock, so a killed process gives its seat back.
     """
-    gpus = visible_gpus()
+    gpus = visible_gpus() if device in ("auto", "cuda") else []
     if len(gpus) < 2:
         yield {}
         return

@@ -60,7 +60,9 @@ class Engine:
                 raise
             raise hardware.too_large(f"{self.name} ran out of memory while loading on {hardware}") from error
         self.width: int = self.plain_probes.shape[1]
-        self.batch_tokens = batch_tokens or hardware.batch_tokens(self.width)
+        self.batch_tokens = batch_tokens or hardware.batch_tokens(
+            self.width, shares_prefixes=self.backbone.shares_prefixes
+        )
         self.compiler = Compiler(self.backbone, "never")
         self.fast_probes = self.pool(probes)
         self_check.compare_states(self.name, hardware, self.fast_probes, self.plain_probes)

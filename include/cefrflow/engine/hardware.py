@@ -8,8 +8,8 @@ import torch
 
 from cefrflow.errors import ModelError
 
-# Larger CPU batches fall out of cache and run slower.
-_CPU_BATCH_TOKENS = 2048
+# Larger CPU batches fall out of cache and run slower. Where prefixes are shared, twice this repays that.
+_CPU_BATCH_TOKENS = 1024
 # A GPU is saturated well before this.
 _MOST_BATCH_TOKENS = 65_536
 # A block's live activations, per token and unit of model width: a few float32 copies and an MLP four times as wide.
@@ -50,10 +50,10 @@ class Hardware:
         halve = "set precision to bf16, which halves it, " if self.dtype == torch.float32 else ""
         return ModelError(f"{finding}. Free some memory, {halve}use a larger machine, or choose a smaller model.")
 
-    def batch_tokens(self, width: int) -> int:
+    def batch_tokens(self, width: int, *, shares_prefixes: bool) -> int:
         """Call with the weights in place. Half of what is free is left for attention and fragmentation."""
         if self.device.type != "cuda":
-            return _CPU_BATCH_TOKENS
+            return _CPU_BATCH_TOKENS * (2 if shares_prefixes else 1)
         fitting = (self.free_bytes() or 0) // 2 // (width * _ACTIVATION_BYTES)
         return max(256, min(fitting, _MOST_BATCH_TOKENS))
 

@@ -29,6 +29,8 @@ _DEFAULT_BASE = "Qwen/Qwen3-Embedding-8B"
 _INSTRUCT = "Assess this IELTS writing answer and give its overall band."
 _RANK = 16
 _LEARNING_RATE = 2e-4
+# The head starts out fitted, so it learns more slowly than the adapter.
+_HEAD_PACE = 0.1
 _EPOCHS = 2
 _BATCH = 16
 # Enough to place a head that tuning will go on to fit.
@@ -82,7 +84,7 @@ class _Training:
             return weighted[rows] * beta_nll(head(states), self.bands[rows])
 
         rate, epochs = options.learning_rate or _LEARNING_RATE, options.epochs or _EPOCHS
-        groups = [{"params": self.lora, "lr": rate}, {"params": list(head.parameters()), "lr": rate * HEAD_RATE}]
+        groups = [{"params": self.lora, "lr": rate}, {"params": list(head.parameters()), "lr": rate * _HEAD_PACE}]
         advance = self.task.progress(stage, epochs * len(rows))
         self.tuner.train(rows, loss, groups, Schedule(epochs, _BATCH, options.seed), advance)
         return head.eval()
@@ -128,6 +130,3 @@ class _Training:
         self.adapted: Any = get_peft_model(model, config).eval()
         self.lora = [parameter for parameter in self.adapted.parameters() if parameter.requires_grad]
         self.fresh = [parameter.detach().clone() for parameter in self.lora]
-
-
-HEAD_RATE = 0.1

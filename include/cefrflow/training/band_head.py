@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,8 +11,8 @@ from cefrflow.annotators.scales import Numbers, Places
 from cefrflow.training.ridge import fit_line
 
 _BETA = 0.5
-# Rounding to half bands leaves this much variance, however good the model.
-_LEAST_VARIANCE = 0.5**2 / 12
+# Rounding to half bands leaves this much, however good the model.
+_LEAST_SIGMA = 0.5 / math.sqrt(12)
 
 
 def beta_nll(output: Tensor, bands: Tensor) -> Tensor:
@@ -28,17 +29,22 @@ class ScaledHead(nn.Module):
         # The floor keeps a dimension that barely varies from magnifying bf16's rounding.
         self.spread = states.std(0).clamp(min=0.1 * float(states.square().mean().sqrt()))
         self.layers = band_head(states.shape[1])
-        self.layers[2] = nn.Identity()  # dropout would cut the line that the first two units carry
-        line = fit_line(((states - self.mean) / self.spread).numpy(), bands.numpy(), folds)
+        self.layers[2] = nn.Identity()  # dropout would cut the lines that the first four units carry
+        scaled = ((states - self.mean) / self.spread).numpy()
+        line = fit_line(scaled, bands.numpy(), folds)
+        # A second line predicts how far the first will miss, as a share of the usual miss.
+        sizes = np.abs(line.misses) + _LEAST_SIGMA
+        doubt = fit_line(scaled, sizes / sizes.mean(), folds)
         first, last = self.layers.get_submodule("0"), self.layers.get_submodule("3")
         assert isinstance(first, nn.Linear) and isinstance(last, nn.Linear)
         with torch.no_grad():
             # GELU(x) - GELU(-x) is x.
-            signs = torch.tensor([1.0, -1.0])
-            first.weight[:2], first.bias[:2] = torch.outer(signs, torch.tensor(line.weight).float()), 0
+            pairs = torch.kron(torch.eye(2), torch.tensor([[1.0, -1.0]]))
+            first.weight[:4] = pairs.T @ torch.tensor(np.stack([line.weight, 2 * doubt.weight])).float()
+            first.bias[:4] = 0
             last.weight.zero_()
-            last.weight[0, :2] = signs
-            last.bias.copy_(torch.tensor([line.bias, math.log(line.error + _LEAST_VARIANCE)]))
+            last.weight[:, :4] = pairs
+            last.bias.copy_(torch.tensor([line.bias, math.log(line.error + _LEAST_SIGMA**2)]))
 
     def forward(self, states: Tensor) -> Tensor:
         output: Tensor = self.layers((states - self.mean) / self.spread)

@@ -47,7 +47,7 @@ class Examples:
     def targets(self) -> NDArray[np.float64]:
         """Halfway between low and high is the better guide. It is moved up to where the labels lie."""
         halfway = (self.truth + self.lows) / 2
-        return halfway + (self.truth - halfway).mean()
+        return np.asarray(halfway + (self.truth - halfway).mean())
 
 
 def read_tables(origin: str | Path, columns: Columns, encoding: str | None = None) -> Iterator[tuple[str, list[Table]]]:

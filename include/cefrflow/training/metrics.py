@@ -124,7 +124,7 @@ def with_intervals(scores: Callable[[Numbers], Scores], groups: Places) -> dict[
 
 
 def _mean(values: Numbers, weights: Numbers) -> np.float64:
-    return np.float64(weights @ values) / weights.sum()
+    return np.float64(weights @ values / weights.sum())
 
 
 def _number(value: float) -> float | None:

@@ -26,7 +26,7 @@ def confusion(counts: list[list[int]], names: list[str], noun: str, path: Path) 
     shares = counts / np.maximum(1, np.sum(counts, axis=1, keepdims=True))
     with _picture(path, "Texts, shaded by their share of the row") as axes:
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-        for row, column in zip(*np.nonzero(counts), strict=True):
+        for row, column in zip(*np.nonzero(shares), strict=True):
             colour = "white" if shares[row, column] > 0.55 else "black"
             axes.text(column, row, str(counts[row][column]), ha="center", va="center", color=colour, size=9)
         axes.set_xticks(range(len(names)), names)

@@ -15,21 +15,23 @@ _PENALTIES = np.logspace(-2, 1.5, 15)
 class Line:
     weight: Numbers
     bias: float
-    error: float  # mean squared, in cross-validation
+    misses: Numbers  # each row's, in cross-validation
 
-    def __call__(self, features: Numbers) -> Numbers:
-        return np.asarray(features @ self.weight + self.bias)
+    @property
+    def error(self) -> float:
+        return float(np.square(self.misses).mean())
 
 
 def fit_line(features: Numbers, targets: Numbers, folds: Places) -> Line:
     """Ridge regression, with the penalty that does best across `folds`."""
     penalties = _PENALTIES * (features.var(axis=0, dtype=np.float64).sum() or 1)
-    errors = np.zeros(len(penalties))
+    misses = np.empty((len(targets), len(penalties)))
     for seen, unseen in cross(folds):
         weights, biases = _solve(features[seen], targets[seen], penalties)
-        errors += ((features[unseen] @ weights + biases - targets[unseen, None]) ** 2).sum(axis=0)
-    weights, biases = _solve(features, targets, penalties[[errors.argmin()]])
-    return Line(weights[:, 0], float(biases[0]), float(errors.min() / len(targets)))
+        misses[unseen] = features[unseen] @ weights + biases - targets[unseen, None]
+    best = np.square(misses).sum(axis=0).argmin()
+    weights, biases = _solve(features, targets, penalties[[best]])
+    return Line(weights[:, 0], float(biases[0]), misses[:, best])
 
 
 def _solve(features: Numbers, targets: Numbers, penalties: Numbers) -> tuple[Numbers, Numbers]:

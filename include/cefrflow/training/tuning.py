@@ -47,7 +47,8 @@ class Tuner:
         room = Hardware.choose("cpu").free_bytes() or 0
         if not (self.first and self.blocks and self._backbone.packs) or needed > room // 3:
             return
-        kept, on_progress = {}, progress("Running the blocks that stay", len(self._texts))
+        kept: dict[int, Tensor] = {}
+        on_progress = progress("Running the blocks that stay", len(self._texts))
         for rows, batch in self._batches(np.arange(len(self._texts)), self._engine.batch_tokens):
             with torch.no_grad(), fast_arithmetic(self._hardware):
                 states = self._backbone.states(batch, self.first)[batch.paths].cpu()
