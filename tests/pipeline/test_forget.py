@@ -8,7 +8,7 @@ from cefrflow.errors import GateError
 from cefrflow.pipeline.forget import forget
 from cefrflow.pipeline.publish import publish
 from support.hub import Fault
-from support.project import read_dataset
+from support.project import anywhere_under, read_dataset
 
 SECRET = "Min hemliga adress är Tallvägen."
 OTHERS = [row["text"] for row in samples.read("swedish")[:8]]
@@ -16,19 +16,6 @@ OTHERS = [row["text"] for row in samples.read("swedish")[:8]]
 
 def answers(*extra):
     return [{"text": text, "elev": "Omar"} for text in OTHERS] + [{"text": text, "elev": "Sara Berg"} for text in extra]
-
-
-def anywhere_under(folder, needle):
-    """In any file, live or not."""
-
-    def content(path):
-        return (
-            str(pq.ParquetFile(path).read().to_pylist())
-            if path.suffix == ".parquet"
-            else path.read_text(errors="ignore")
-        )
-
-    return [path for path in folder.rglob("*") if path.is_file() and needle in content(path)]
 
 
 @pytest.fixture

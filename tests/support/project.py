@@ -67,6 +67,19 @@ def read_dataset(folder):
     return pa.concat_tables(map(pq.read_table, paths)).to_pylist() if paths else []
 
 
+def anywhere_under(folder, needle):
+    """In any file, live or not."""
+
+    def content(path):
+        return (
+            str(pq.ParquetFile(path).read().to_pylist())
+            if path.suffix == ".parquet"
+            else path.read_text(errors="ignore")
+        )
+
+    return [path for path in folder.rglob("*") if path.is_file() and needle in content(path)]
+
+
 class Project:
     def __init__(self, folder, kind, model, **settings):
         self.folder, self.inbox, self.config = folder, folder / "inbox", folder / "cefrflow.yaml"

@@ -22,7 +22,7 @@ from cefrflow.publishing.parquet import ROWS_PER_FILE, shuffled_order
 from cefrflow.publishing.spill import Spill
 from cefrflow.sources.columns import beside
 from cefrflow.store.store import Store
-from cefrflow.store.views import Snapshot
+from cefrflow.store.views import Snapshot, standing_reviews, with_reviews
 
 COLUMN_NOTES = {
     "id": "Stable from night to night",
@@ -35,6 +35,7 @@ COLUMN_NOTES = {
     "text": "The text, in Unicode NFC, without surrounding white space",
     "question": "The task that the text answers",
     "calibrated": "Whether the range was fitted on held-out labels. If not, it may hold the truth less often than 90%",
+    "reviewed_label": "A reviewer's grade, if there is one. Uncertain texts are reviewed first: not a random sample",
     "tokens": "How many tokens the model read",
     "flags": "Any of truncated, too_short, no_question, other_language and sanitized",
 }
@@ -53,8 +54,13 @@ class Part:
 class Dataset:
     def __init__(self, pipeline: Pipeline, pin: Pin, snapshot: Snapshot) -> None:
         self._pipeline, self._pin, self._snapshot = pipeline, pin, snapshot
-        self._language = pipeline.language or pipeline.annotator.usual_language
+        self._language = pipeline.language or pin.annotator.usual_language
         self.rows = snapshot.settled.filter(~pl.col("failed"))
+        self._reviewed = ["reviewed_label"] if pin.annotator.is_grader else []
+        if self._reviewed:
+            reviews = with_reviews(snapshot.texts, standing_reviews(snapshot.review_table))
+            version = ["id", "revision"]
+            self.rows = self.rows.join(reviews.select(*version, *self._reviewed).collect(), on=version, how="left")
 
     def parts(self) -> list[Part]:
         """Within a day, rows stand in order of arrival, so a late text changes only that day's last file."""
@@ -68,9 +74,11 @@ class Dataset:
             groups, start = {}, 0
             for count, day in ordered["day"].rle().struct.unnest().rows():
                 groups[str(day)], start = ordered.slice(start, count), start + count
-        shape = [pipeline.keep, pipeline.split, pipeline.publishes_text, self._language]
+        shape = [pipeline.keep, pipeline.split, pipeline.publishes_text, self._language, *self._reviewed]
+        shape += [self._pin.grading] if self._pin.grading else []
         layout = hash_settings([FORMAT_VERSION, self._pin.fingerprint, self._pin.label, *shape])
-        signature = pl.concat_str(pl.col(*_SIGNATURE).cast(pl.String).fill_null(""), separator="\x1f").str.join("\x1e")
+        cells = pl.col(*_SIGNATURE, *self._reviewed).cast(pl.String).fill_null("")
+        signature = pl.concat_str(cells, separator="\x1f").str.join("\x1e")
         return [
             Part(group, number, hash_text(f"{layout}/{group}/{number}/{rows.select(signature).item()}"), rows)
             for group, members in groups.items()
@@ -114,7 +122,7 @@ class Dataset:
     def _table(self, rows: pl.DataFrame, raw: Raw) -> pa.Table:
         if not np.isfinite(raw).all():
             raise GateError("A stored result is not finite. Nothing was published. Run with --recompute.")
-        pipeline, annotator = self._pipeline, self._pipeline.annotator
+        pipeline, annotator = self._pipeline, self._pin.annotator
         names = ["id", *["document_id", "start", "end"] * bool(pipeline.split), "day", "source", "model"]
         names += ["text", *["question"] * annotator.reads_question] if pipeline.publishes_text else []
         shown = rows.with_columns(model=pl.lit(self._pin.label)).select(names).to_arrow()
@@ -129,6 +137,7 @@ class Dataset:
                 for said, more in zip(flags, language_flags(rows["text"].to_list(), self._language), strict=True)
             ]
         own |= annotator.results(raw, rows["tokens"].to_list(), flags) | annotator.label_column(rows["label"].to_list())
+        own |= {name: annotator.label_column(rows[name].to_list())["label"] for name in self._reviewed}
         kept = [json.loads(values or "{}") for values in rows["kept"].to_list()] if pipeline.keep else []
         columns = {name: pa.array([values.get(name) or None for values in kept], pa.string()) for name in pipeline.keep}
         # Erasure goes by document_id wherever a file has one, so that name is taken even with no `split`.

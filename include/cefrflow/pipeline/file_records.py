@@ -3,9 +3,9 @@
 import polars as pl
 
 from cefrflow.pipeline.readings import Reading
-from cefrflow.store.schemas import CURRENT, FILE_ROW, FILES
+from cefrflow.store.schemas import CURRENT, FILES
 from cefrflow.store.table import Table
-from cefrflow.store.views import file_rows
+from cefrflow.store.views import file_rows, regrouped_rows
 
 _NAME = pl.col("name")
 
@@ -36,7 +36,7 @@ def departed_documents(files: Table, texts: Table, readings: list[Reading], docu
 
 
 def record(files: Table, readings: list[Reading], documents: pl.DataFrame, recorded: set[str]) -> None:
-    rows = documents.group_by("name").agg(pl.col("contested").any(), rows=pl.struct(field.name for field in FILE_ROW))
+    rows = documents.group_by("name").agg(pl.col("contested").any(), regrouped_rows())
     if unread := recorded & {reading.entry["name"] for reading in readings if reading.documents is None}:
         rows = pl.concat([rows, files.scan().filter(_NAME.is_in(unread)).select(rows.columns).collect()])
     described = {name: kind for name, kind in pl.Schema(FILES).items() if name not in ("rows", "contested")}

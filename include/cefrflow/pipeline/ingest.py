@@ -16,7 +16,7 @@ from cefrflow.store.erasing import blank_erased, purge_erased
 from cefrflow.store.schemas import ERASED_REASON
 from cefrflow.store.store import Store
 from cefrflow.store.table import retrying
-from cefrflow.store.views import Reject, file_rows
+from cefrflow.store.views import Reject, file_rows, finding
 
 log = logging.getLogger(__name__)
 _REJECTS_LOGGED = 20
@@ -83,8 +83,7 @@ def _report(readings: list[Reading], documents: pl.DataFrame, changes: Changes) 
     rejected = rows.filter(pl.col("reason") != ERASED_REASON).select("name", "part", "row", "reason")
     unreadable = [Reject(entry["name"], None, None, entry["problem"]) for entry in news if entry["problem"]]
     for reject in [*unreadable, *(Reject(*row) for row in rejected.head(_REJECTS_LOGGED).rows())][:_REJECTS_LOGGED]:
-        # Only the finding: the advice after it may list the cells of a first row that is not a header.
-        log.warning("Rejected %s", replace(reject, reason=reject.reason.partition(". ")[0]))
+        log.warning("Rejected %s", replace(reject, reason=finding(reject.reason)))
     return Ingested(
         files=len(news),
         rows=rows.height + len(unreadable),

@@ -82,7 +82,7 @@ class _Publisher:
         pin = pin_model(self.pipeline.annotator, self.store)
         snapshot = pin.snapshot(self.store)
         old, about = head.manifest, self._about(pin)
-        made_from = self._made_from(snapshot)
+        made_from = self._made_from(pin, snapshot)
         if old and (old.made_from, old.about) == (made_from, about) and head.paths >= {CARD, *old.paths}:
             return self._report(old, [])
         gate.check_results(self.pipeline, snapshot)
@@ -104,10 +104,10 @@ class _Publisher:
         message = f"Publish {manifest.rows:,} rows from {pin.label}"
         return report | {"commit": self.destination.replace(head, manifest, self.scratch, message)}
 
-    def _made_from(self, snapshot: Snapshot) -> str:
-        stored = [snapshot.text_table.contents, snapshot.result_table.contents]
+    def _made_from(self, pin: Pin, snapshot: Snapshot) -> str:
+        stored = [snapshot.text_table.contents, snapshot.result_table.contents, snapshot.review_table.contents]
         erased = [sorted(snapshot.erased.ids), sorted(snapshot.erased.learners)]
-        return hash_settings([FORMAT_VERSION, stored, erased, repr(self.pipeline)])
+        return hash_settings([FORMAT_VERSION, stored, erased, repr(self.pipeline), pin.grading])
 
     def _awaiting_new_model(self, old: Manifest, snapshot: Snapshot) -> int:
         if old.about.fingerprint == snapshot.fingerprint:

@@ -8,7 +8,7 @@ import polars as pl
 
 from cefrflow.config.settings import Pipeline
 from cefrflow.pipeline.ingest import today
-from cefrflow.store.erasing import drop_unused_results, purge_erased
+from cefrflow.store.erasing import drop_unused_results, drop_unused_reviews, purge_erased
 from cefrflow.store.store import Store
 from cefrflow.store.table import Table, retrying
 
@@ -25,12 +25,13 @@ class Compacted(TypedDict):
 
 def upkeep(pipeline: Pipeline) -> Compacted:
     store = Store(pipeline)
-    tables = [store.files, store.texts, store.results, store.erasures, store.state]
+    tables = [store.files, store.texts, store.results, store.reviews, store.erasures, store.state]
     before = _file_count(tables)
     if store.texts().scan().filter(store.erased().covers("id", "document_id")).select("id").collect().height:
         purge_erased(store)  # an erasure was interrupted
     retrying(lambda: _drop_retired(store.texts(), pl.col("retired_on") < today(pipeline) - _KEEP_RETIRED))
     retrying(lambda: _drop_superseded(drop_unused_results(store)))
+    retrying(lambda: drop_unused_reviews(store))
     for table in tables:
         retrying(lambda table=table: table().compact())  # type: ignore[misc]
         table().vacuum(_KEEP_OLD_FILES_HOURS)

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from cefrflow.store.schemas import ERASED_REASON, FILE_ROW
+from cefrflow.store.schemas import ERASED_REASON
 from cefrflow.store.store import Erased, Store
 from cefrflow.store.table import Table, retrying
-from cefrflow.store.views import file_rows, model_input
+from cefrflow.store.views import file_rows, model_input, regrouped_rows, with_reviews
 
 
 def blank_erased(rows: pl.DataFrame, erased: Erased) -> pl.DataFrame:
@@ -21,6 +21,7 @@ def purge_erased(store: Store) -> None:
     retrying(lambda: _purge_texts(store.texts(), erased))
     retrying(lambda: _purge_files(store.files(), erased))
     retrying(lambda: drop_unused_results(store).sweep())
+    retrying(lambda: drop_unused_reviews(store).sweep())
 
 
 def drop_unused_results(store: Store) -> Table:
@@ -29,6 +30,15 @@ def drop_unused_results(store: Store) -> Table:
     used = pl.concat(texts.select(model_input(reads_question=reads)) for reads in (False, True))
     results.delete(results.scan().select("input").join(used, on="input", how="anti").collect())
     return results
+
+
+def drop_unused_reviews(store: Store) -> Table:
+    """Reviews are opened first, so one that was just added has its text in view."""
+    reviews, texts = store.reviews(), store.texts().scan()
+    keys = reviews.scan().select("id", "wording").unique().collect()
+    used = with_reviews(texts, keys).select(keys.columns).collect()
+    reviews.delete(keys.join(used, on=keys.columns, how="anti"))
+    return reviews
 
 
 def _purge_texts(texts: Table, erased: Erased) -> None:
@@ -42,6 +52,6 @@ def _purge_files(files: Table, erased: Erased) -> None:
     if names.height:
         holding = files.scan().join(names.lazy(), on="name", how="semi").collect()
         rows = blank_erased(file_rows(holding.lazy()).collect(), erased)
-        regrouped = rows.group_by("name").agg(rows=pl.struct(field.name for field in FILE_ROW))
+        regrouped = rows.group_by("name").agg(regrouped_rows())
         files.upsert(holding.drop("rows").join(regrouped, on="name"), "name")
     files.sweep()

@@ -1,4 +1,4 @@
-"""The store's tables. A change here needs a new FORMAT_VERSION and a migration."""
+"""The store's tables. A missing one is made when opened. Changing one needs a new FORMAT_VERSION and a migration."""
 
 import pyarrow as pa
 
@@ -70,5 +70,17 @@ RESULTS = pa.schema(
         ("flags", pa.list_(pa.string())),
         ("failed", pa.bool_()),
         ("raw", pa.list_(pa.float32())),
+    ]
+)
+
+# Appended to. Of two reviews of one text, the later counts.
+REVIEWS = pa.schema(
+    [
+        ("id", pa.string()),
+        ("wording", pa.string()),  # hashes of the question and text that the reviewer read
+        ("reviewed_label", pa.string()),  # null withdraws the review
+        ("model_grade", pa.string()),  # as the reviewer saw it
+        ("reviewer", pa.string()),
+        ("reviewed_at", pa.timestamp("us", "UTC")),
     ]
 )

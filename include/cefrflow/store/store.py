@@ -47,7 +47,11 @@ class Store:
         return Table(f"{self.root}/texts", schemas.TEXTS, ["day", "revision", "mirror"])
 
     def results(self) -> Table:
-        return Table(f"{self.root}/results", schemas.RESULTS, ["computed_at"], partition="fingerprint")
+        # Small row groups let vectors be read in bounded memory.
+        return Table(f"{self.root}/results", schemas.RESULTS, ["computed_at"], "fingerprint", rows_per_group=4096)
+
+    def reviews(self) -> Table:
+        return Table(f"{self.root}/reviews", schemas.REVIEWS, ["reviewed_at"])
 
     def erasures(self) -> Table:
         return Table(f"{self.root}/erased", schemas.ERASED, ["kind"])
@@ -58,6 +62,9 @@ class Store:
     def erased(self) -> Erased:
         rows = self.erasures().scan().collect()
         return Erased(*(frozenset(rows.filter(kind=kind)["value"]) for kind in ("id", "learner")))
+
+    def read_state(self, key: str) -> Any:
+        return self.update_state(key, lambda saved: saved)
 
     def update_state(self, key: str, update: Callable[[Any], Any]) -> Any:
         """Stores `update(saved)`, where saved is None at first, and returns it."""

@@ -19,9 +19,6 @@ log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 _ATTEMPTS = 30
 _UNLESS_OVERTAKEN = CommitProperties(max_commit_retries=0)
-_WRITING = WriterProperties(compression="ZSTD", compression_level=1)
-# Small row groups let vectors be read in bounded memory.
-_WRITING_VECTORS = WriterProperties(compression="ZSTD", compression_level=1, max_row_group_size=4096)
 
 
 def retrying(transaction: Callable[[], _Result]) -> _Result:
@@ -40,9 +37,16 @@ def retrying(transaction: Callable[[], _Result]) -> _Result:
 class Table:
     """One version of the table. Its own writes move it on; other writers' do not."""
 
-    def __init__(self, uri: str, schema: pa.Schema, statistics: Sequence[str], partition: str | None = None) -> None:
+    def __init__(
+        self,
+        uri: str,
+        schema: pa.Schema,
+        statistics: Sequence[str],
+        partition: str | None = None,
+        rows_per_group: int | None = None,
+    ) -> None:
         self.uri, self.schema = uri, schema
-        self._writing = _WRITING_VECTORS if "raw" in schema.names else _WRITING
+        self._writing = WriterProperties(compression="ZSTD", compression_level=1, max_row_group_size=rows_per_group)
         # The log outlives an erasure, and by default it holds each column's least and greatest value.
         self._properties = {"delta.dataSkippingStatsColumns": ",".join(statistics)}
         try:

@@ -6,13 +6,39 @@ from functools import cached_property
 import polars as pl
 
 from cefrflow.annotators import flags
-from cefrflow.store.schemas import CURRENT, ERASED_REASON, REMOVED
-from cefrflow.store.store import Store
+from cefrflow.store.schemas import CURRENT, ERASED_REASON, FILE_ROW, REMOVED
+from cefrflow.store.store import Erased, Store
+from cefrflow.store.table import Table
 
 
 def model_input(*, reads_question: bool) -> pl.Expr:
     """The key of a result. The question comes first, so that a shard's essays share their prompts."""
     return (pl.col("question_hash") + pl.col("text_hash") if reads_question else pl.col("text_hash")).alias("input")
+
+
+# A review belongs to an id and these words, so it does not carry over to an edit.
+WORDING = model_input(reads_question=True).alias("wording")
+
+
+def standing_texts(texts: Table, erased: Erased) -> pl.LazyFrame:
+    return texts.scan().filter(pl.col("status") != REMOVED, ~erased.covers("id", "document_id"))
+
+
+def standing_reviews(reviews: Table) -> pl.DataFrame:
+    """The latest review of each text, unless it was withdrawn. Oldest first."""
+    latest = reviews.scan().sort("reviewed_at").unique(["id", "wording"], keep="last", maintain_order=True)
+    return latest.drop_nulls("reviewed_label").collect()
+
+
+def with_reviews(texts: pl.LazyFrame, reviews: pl.DataFrame) -> pl.LazyFrame:
+    """The texts that are among `reviews`, with the columns of both."""
+    candidates = texts.filter(pl.col("id").is_in(reviews["id"].to_list())) if reviews.height else texts.clear()
+    return candidates.with_columns(WORDING).join(reviews.lazy(), on=["id", "wording"])
+
+
+def latest_results(found: pl.DataFrame) -> pl.DataFrame:
+    repeats = found["input"].hash().n_unique() < found.height
+    return found.sort("computed_at").unique("input", keep="last") if repeats else found
 
 
 class Snapshot:
@@ -21,7 +47,8 @@ class Snapshot:
     def __init__(self, store: Store, fingerprint: str, *, reads_question: bool) -> None:
         self.fingerprint, self.erased = fingerprint, store.erased()
         self.text_table, self.result_table = store.texts(), store.results()
-        standing = self.text_table.scan().filter(pl.col("status") != REMOVED, ~self.erased.covers("id", "document_id"))
+        self.review_table = store.reviews()
+        standing = standing_texts(self.text_table, self.erased)
         self.texts = standing.with_columns(model_input(reads_question=reads_question))
         self.current = self.texts.filter(status=CURRENT)
         self.results = self.result_table.scan().filter(fingerprint=fingerprint)
@@ -35,9 +62,7 @@ class Snapshot:
     def outcomes(self) -> pl.DataFrame:
         """Of each input's latest result."""
         sanitized = pl.col("flags").list.contains(flags.SANITIZED)
-        found = self.results.select("input", "computed_at", "failed", sanitized=sanitized).collect()
-        repeats = found["input"].hash().n_unique() < found.height
-        return found.sort("computed_at").unique("input", keep="last") if repeats else found
+        return latest_results(self.results.select("input", "computed_at", "failed", sanitized=sanitized).collect())
 
     @cached_property
     def settled(self) -> pl.DataFrame:
@@ -59,6 +84,16 @@ def file_rows(files: pl.LazyFrame) -> pl.LazyFrame:
     """One row for each input row that the files had."""
     listed = files.filter(pl.col("rows").list.len() > 0).select("name", "rows")
     return listed.explode("rows").unnest("rows")
+
+
+def regrouped_rows() -> pl.Expr:
+    """The inverse of `file_rows`, as an aggregation over each file's name."""
+    return pl.struct(field.name for field in FILE_ROW).alias("rows")
+
+
+def finding(reason: str) -> str:
+    """A reject's reason less the advice after it, which may list the cells of a first row that is not a header."""
+    return reason.partition(". ")[0]
 
 
 @dataclass(frozen=True)
