@@ -11,13 +11,15 @@ from airflow.sdk import Context
 from cefrflow.config.settings import Pipeline
 from cefrflow.operators.base import StepOperator
 from cefrflow.operators.queries import spool_queries
+from cefrflow.operators.reported import ReportedOperator
+from cefrflow.plugins.links import HubCommitLink, RunReportLink
 
 
 def _is_backfill(context: Context) -> bool:
     return "dag_run" in context and context["dag_run"].run_type == "backfill"
 
 
-class IngestOperator(StepOperator):
+class IngestOperator(ReportedOperator):
     """Reads what has changed in the pipeline's sources into its store."""
 
     step = "ingest"
@@ -26,7 +28,7 @@ class IngestOperator(StepOperator):
         return {"queries": spool_queries(pipeline, scratch)}
 
 
-class PlanOperator(StepOperator):
+class PlanOperator(ReportedOperator):
     """Returns the shards to map AnnotateOperator over.
 
     A backfill run takes the days of its own interval. Any other run takes all that is pending, unless the DAG's
@@ -48,7 +50,7 @@ class PlanOperator(StepOperator):
         return super().execute(context)["shards"]
 
 
-class AnnotateOperator(StepOperator):
+class AnnotateOperator(ReportedOperator):
     """Runs the model over one shard, on a GPU if the worker has one."""
 
     step = "annotate"
@@ -62,7 +64,7 @@ class AnnotateOperator(StepOperator):
         return {"shard": self.shard}
 
 
-class GateOperator(StepOperator):
+class GateOperator(ReportedOperator):
     """Fails unless the results are fit to publish. `ingested` and `shards` are the outputs of ingest and plan."""
 
     step = "gate"
@@ -78,22 +80,26 @@ class GateOperator(StepOperator):
         return {"ingested": self.ingested, "shards": list(self.shards or ())}
 
 
-class PublishOperator(StepOperator):
+class PublishOperator(ReportedOperator):
     """Commits the dataset if it has changed. A backfill's runs leave that to the last of them."""
 
     step = "publish"
+    operator_extra_links = (RunReportLink(), HubCommitLink())
 
     def __init__(self, **kwargs: Any) -> None:
         # One at a time, or two last runs could each leave the commit to the other.
         super().__init__(**{"max_active_tis_per_dag": 1, **kwargs})
+        self.commit: str | None = None
 
-    def execute(self, context: Context) -> Any:
+    def perform(self, context: Context) -> Any:
         if _is_backfill(context):
             states = ["null", "scheduled", "queued", "up_for_retry"]
             if waiting := context["ti"].get_ti_count(dag_id=self.dag_id, task_ids=[self.task_id], states=states):
                 self.log.info("%d more runs have yet to publish. The last of them commits this day too.", waiting)
                 return None
-        return super().execute(context)
+        published = super().perform(context)
+        self.commit = published["commit"]
+        return published
 
 
 class UpkeepOperator(StepOperator):

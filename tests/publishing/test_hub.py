@@ -74,10 +74,10 @@ def test_superseded_files_go_and_other_people_s_stay(school, hub, monkeypatch, l
     with monkeypatch.context() as small_files:
         small_files.setattr(dataset_module, "ROWS_PER_FILE", 1)
         school.run()
-    assert (len(repo.history), len(repo.files)) == (2, 64)
+    assert (len(repo.history), len(repo.files)) == (2, 65)
     school.write("one more.csv", TEXTS[60:61])
     school.run()
-    assert (len(repo.history), len(repo.files)) == (3, 5)
+    assert (len(repo.history), len(repo.files)) == (3, 6)
     assert theirs.items() <= repo.files.items()
     assert len(load_dataset(REPO)) == 61
 

@@ -8,6 +8,7 @@ import polars as pl
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import ConfigError
 from cefrflow.hub_client import with_retries
+from cefrflow.pipeline.last_publish import LastPublish, note_publish
 from cefrflow.pipeline.publish import destination_of
 from cefrflow.publishing.erasure import erase_published
 from cefrflow.publishing.hub import HubRepo
@@ -52,6 +53,9 @@ def forget(
     published_rows = erase_published(destination, store.erased().ids)
     if squash and isinstance(destination, HubRepo) and with_retries(destination.head).manifest:
         with_retries(destination.squash_history)
+    if (published_rows or squash) and (head := with_retries(destination.head)).manifest:
+        last = LastPublish(destination=destination.name, link=destination.link(head), rows=head.manifest.rows)
+        note_publish(store, last, committed=True)
     return Forgotten(texts["id"].n_unique(), published_rows, files["name"].to_list())
 
 

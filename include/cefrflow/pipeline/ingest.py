@@ -11,6 +11,7 @@ import polars as pl
 from cefrflow.config.settings import Pipeline
 from cefrflow.pipeline.file_records import departed_documents, record, standing_files
 from cefrflow.pipeline.readings import Queries, Reading, all_documents, read_changes
+from cefrflow.pipeline.reject_days import note_reject_days
 from cefrflow.pipeline.revisions import Changes, reject_contested, work_out
 from cefrflow.store.erasing import blank_erased, purge_erased
 from cefrflow.store.schemas import ERASED_REASON
@@ -71,6 +72,7 @@ def _ingest(pipeline: Pipeline, store: Store, queries: Queries) -> Ingested:
     elif added.height:
         texts.append(added)
     if readings:
+        note_reject_days(store, readings, documents, today(pipeline))
         record(files, readings, documents, set(ledger))
         if store.erased() != erased:
             purge_erased(store)

@@ -13,7 +13,9 @@ from cefrflow.errors import PublishError
 from cefrflow.hashing import hash_settings
 from cefrflow.hub_client import with_retries
 from cefrflow.pipeline import gate
+from cefrflow.pipeline.counting import current_summary
 from cefrflow.pipeline.dataset import COLUMN_NOTES, Dataset
+from cefrflow.pipeline.last_publish import LastPublish, note_publish
 from cefrflow.pipeline.pin import Pin, pin_model
 from cefrflow.publishing.destination import Destination, Head
 from cefrflow.publishing.erasure import erase_published
@@ -43,10 +45,15 @@ def publish(pipeline: Pipeline) -> Published:
     store, destination = Store(pipeline), destination_of(pipeline)
     erased = store.erased()
     with TemporaryDirectory() as scratch:
-        published = with_retries(_Publisher(pipeline, store, destination, Path(scratch)).attempt)
+        publisher = _Publisher(pipeline, store, destination, Path(scratch))
+        published = with_retries(publisher.attempt)
+    if link := published["commit"] or publisher.found:
+        last = LastPublish(destination=destination.name, link=link, rows=published["rows"])
+        note_publish(store, last, committed=bool(published["commit"]))
     # A `forget` that ran meanwhile could not see the rows that this commit was about to add.
     if (now_erased := store.erased()) != erased:
         erase_published(destination, now_erased.ids)
+    current_summary(pipeline)  # counted now, so that the morning's first page need not wait
     return published
 
 
@@ -72,13 +79,15 @@ class _Publisher:
         self.built: dict[str, DataFile] = {}
         self.columns: list[Column] = []
         self.sent: tuple[Manifest, Published] | None = None
+        self.found: str | None = None  # a link to the dataset that was there
 
     def attempt(self) -> Published:
         # The head is read before the store, so that an older snapshot can never be committed over a newer one.
         head = self.destination.head()
         if self.sent and self.sent[0] == head.manifest:  # it landed, though the Hub reported a failure
-            return self.sent[1] | {"commit": head.revision}
+            return self.sent[1] | {"commit": self.destination.link(head)}
         check_destination(self.pipeline, self.destination, head)
+        self.found = self.destination.link(head) if head.manifest else None
         pin = pin_model(self.pipeline.annotator, self.store)
         snapshot = pin.snapshot(self.store)
         old, about = head.manifest, self._about(pin)

@@ -30,6 +30,7 @@ class Reading:
     # a copy in progress, or was read with other settings.
     corrects: bool = False
     is_news: bool = True
+    day: date | None = None  # in the path of a file that could not be read
 
 
 def list_source(pipeline: Pipeline, index: int, queries: Queries) -> list[InputFile]:
@@ -109,7 +110,7 @@ def _read(pipeline: Pipeline, index: int, file: InputFile, old: Entry | None, se
     except StillChanging:
         log.info("%s is still being written, and is left for the next run", file.name)
     except InputError as error:
-        yield Reading(entry | {"problem": str(error)})
+        yield Reading(entry | {"problem": str(error)}, day=file.day)
     else:
         licenses = {source.license} if source.license else {*contents.licenses, *stated_licenses(contents.tables)}
         entry |= {"size": len(fetched.data), "sha256": sha256(fetched.data).hexdigest(), "licenses": sorted(licenses)}

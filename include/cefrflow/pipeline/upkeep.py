@@ -7,8 +7,10 @@ from typing import TypedDict
 import polars as pl
 
 from cefrflow.config.settings import Pipeline
+from cefrflow.pipeline.counting import current_summary
 from cefrflow.pipeline.ingest import today
 from cefrflow.store.erasing import drop_unused_results, drop_unused_reviews, purge_erased
+from cefrflow.store.journal import Journal
 from cefrflow.store.store import Store
 from cefrflow.store.table import Table, retrying
 
@@ -35,6 +37,8 @@ def upkeep(pipeline: Pipeline) -> Compacted:
     for table in tables:
         retrying(lambda table=table: table().compact())  # type: ignore[misc]
         table().vacuum(_KEEP_OLD_FILES_HOURS)
+    Journal(pipeline).prune()
+    current_summary(pipeline)  # compacting has put it out of date
     return Compacted(files_before=before, files_after=_file_count(tables))
 
 

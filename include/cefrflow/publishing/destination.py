@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cefrflow.publishing.card import render_card
 from cefrflow.publishing.manifest import CARD, MANIFEST, Manifest
+from cefrflow.publishing.plots import draw_plots
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Destination(ABC):
 
     @abstractmethod
     def head(self) -> Head: ...
+
+    @abstractmethod
+    def link(self, head: Head) -> str:
+        """Where a person can see it."""
 
     @abstractmethod
     def download(self, head: Head, path: str, folder: Path) -> Path: ...
@@ -44,7 +49,11 @@ class Destination(ABC):
         old = parent.manifest
         if old and not new and CARD in parent.paths and (old.paths, old.about) == (manifest.paths, manifest.about):
             return None
-        (built / CARD).write_text(render_card(manifest, self.data_files(manifest)), encoding="utf-8")
-        (built / MANIFEST).write_text(manifest.model_dump_json(), encoding="utf-8")
-        superseded = sorted(parent.paths.intersection(old.paths if old else ()).difference(manifest.paths))
-        return self.commit(parent, {path: built / path for path in (*new, CARD, MANIFEST)}, superseded, message)
+        card = render_card(manifest, self.data_files(manifest))
+        described = draw_plots(manifest) | {CARD: card, MANIFEST: manifest.model_dump_json()}
+        for path, content in described.items():
+            (built / path).parent.mkdir(exist_ok=True)
+            (built / path).write_text(content, encoding="utf-8")
+        ours = parent.paths.intersection([*old.paths, *old.plots] if old else ())
+        superseded = sorted(ours.difference(manifest.paths, described))
+        return self.commit(parent, {path: built / path for path in (*new, *described)}, superseded, message)

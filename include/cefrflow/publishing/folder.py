@@ -11,7 +11,7 @@ from filelock import FileLock
 from cefrflow.hashing import hash_text
 from cefrflow.hub_client import Outpaced
 from cefrflow.publishing.destination import Destination, Head
-from cefrflow.publishing.manifest import MANIFEST, Manifest, read_manifest
+from cefrflow.publishing.manifest import MANIFEST, PLOTS, Manifest, read_manifest
 
 
 class Folder(Destination):
@@ -32,12 +32,16 @@ class Folder(Destination):
         with self._lock:
             self._fs.invalidate_cache()
             self._finish_commit()
-            found = [*self._fs.find(f"{self._root}/data"), *self._fs.find(self._root, maxdepth=1)]
+            found = [path for folder in ("data", PLOTS) for path in self._fs.find(f"{self._root}/{folder}")]
+            found += self._fs.find(self._root, maxdepth=1)
             paths = frozenset(path.removeprefix(f"{self._root}/") for path in found)
             if MANIFEST not in paths:
                 return Head(paths=paths)
             content = self._fs.cat_file(f"{self._root}/{MANIFEST}")
             return Head(sha256(content).hexdigest(), read_manifest(content, self.name), paths)
+
+    def link(self, head: Head) -> str:
+        return self.name
 
     def download(self, head: Head, path: str, folder: Path) -> Path:
         copy = folder / Path(path).name

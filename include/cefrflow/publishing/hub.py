@@ -33,6 +33,9 @@ class HubRepo(Destination):
                 manifest = read_manifest(self.download(Head(info.sha), MANIFEST, Path(scratch)).read_bytes(), self.name)
         return Head(info.sha, manifest, paths, public=not info.private)
 
+    def link(self, head: Head) -> str:
+        return f"{self._api.endpoint}/datasets/{self.name}/commit/{head.revision}"
+
     def download(self, head: Head, path: str, folder: Path) -> Path:
         with self._explained():
             saved = self._api.hf_hub_download(

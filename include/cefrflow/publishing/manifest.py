@@ -3,13 +3,15 @@
 from collections import Counter
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, computed_field
 
 from cefrflow.errors import PublishError
 
 FORMAT_VERSION = 1
 MANIFEST, CARD = "cefrflow.json", "README.md"
 DATA_PATTERN = "data/*/part-*.parquet"
+PLOTS = "plots"
+PLOT_OF_TOTALS, PLOT_OF_DAYS = f"{PLOTS}/cefrflow-totals.svg", f"{PLOTS}/cefrflow-days.svg"
 SHUFFLED = "shuffled"
 NO_VALUE = "none"
 
@@ -56,6 +58,13 @@ class Manifest(BaseModel):
     @property
     def paths(self) -> list[str]:
         return [file.path for file in self.files]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def plots(self) -> list[str]:
+        if not self.total("values").keys() - {NO_VALUE}:
+            return []
+        return [PLOT_OF_TOTALS, PLOT_OF_DAYS] if len({file.group for file in self.files}) > 1 else [PLOT_OF_TOTALS]
 
     def total(self, counted: str) -> dict[str, int]:
         total: Counter[str] = Counter()

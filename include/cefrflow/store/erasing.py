@@ -4,6 +4,7 @@ import polars as pl
 
 from cefrflow.store.schemas import ERASED_REASON
 from cefrflow.store.store import Erased, Store
+from cefrflow.store.summary_file import SummaryFile
 from cefrflow.store.table import Table, retrying
 from cefrflow.store.views import file_rows, model_input, regrouped_rows, with_reviews
 
@@ -22,22 +23,26 @@ def purge_erased(store: Store) -> None:
     retrying(lambda: _purge_files(store.files(), erased))
     retrying(lambda: drop_unused_results(store).sweep())
     retrying(lambda: drop_unused_reviews(store).sweep())
+    SummaryFile(store).delete()
 
 
 def drop_unused_results(store: Store) -> Table:
     """Under every fingerprint. Results are opened first, so one that was just added has its text in view."""
     results, texts = store.results(), store.texts().scan()
     used = pl.concat(texts.select(model_input(reads_question=reads)) for reads in (False, True))
-    results.delete(results.scan().select("input").join(used, on="input", how="anti").collect())
+    unused = results.scan().select("input").join(used, on="input", how="anti").collect()
+    if unused.height:
+        # Delta's log quotes the least and greatest key, and a text's hash would confirm a guess at the text.
+        results.delete(pl.concat([unused, pl.DataFrame({"input": ["", "~"]})]))
     return results
 
 
 def drop_unused_reviews(store: Store) -> Table:
     """Reviews are opened first, so one that was just added has its text in view."""
     reviews, texts = store.reviews(), store.texts().scan()
-    keys = reviews.scan().select("id", "wording").unique().collect()
-    used = with_reviews(texts, keys).select(keys.columns).collect()
-    reviews.delete(keys.join(used, on=keys.columns, how="anti"))
+    made = reviews.scan().select("id", "wording", "reviewed_at").collect()
+    key = ["id", "reviewed_at"]  # not `wording`, since Delta's log quotes what was deleted
+    reviews.delete(made.select(key).join(with_reviews(texts, made).select(key).collect(), on=key, how="anti"))
     return reviews
 
 

@@ -103,9 +103,12 @@ class Reject:
     row: int | None
     reason: str
 
+    @property
+    def place(self) -> str:
+        return ", ".join(str(step) for step in (self.file, self.part, self.row and f"row {self.row}") if step)
+
     def __str__(self) -> str:
-        place = [self.file, self.part, self.row and f"row {self.row}"]
-        return f"{', '.join(str(step) for step in place if step)}: {self.reason}"
+        return f"{self.place}: {self.reason}"
 
 
 def rejects(store: Store, failed: pl.DataFrame | None = None) -> pl.DataFrame:

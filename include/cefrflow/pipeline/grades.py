@@ -1,0 +1,90 @@
+"""The grades that a store's raw outputs stand for."""
+
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from cefrflow.annotators.annotator import Annotator, Raw
+from cefrflow.pipeline.pin import Pin
+from cefrflow.pipeline.reviews import scale_of
+from cefrflow.pipeline.summary import Doubted
+from cefrflow.store.views import WORDING, Snapshot, latest_results
+
+_ROWS_AT_A_TIME = 20_000
+_GRADED = pl.Schema({"grade": pl.String, "span": pl.Int32, "needs_review": pl.Boolean, "doubt": pl.Float64})
+
+
+def stored_grades(pin: Pin | None, snapshot: Snapshot) -> pl.DataFrame:
+    """For each current text its `day`, `input`, `failed` (null while it is pending) and the columns of _GRADED.
+
+    Where the annotator gives no grades, `grade` is the input's own label.
+    """
+    if pin and pin.annotator.is_grader:
+        graded = _graded(pin.annotator, _results(snapshot.results))
+        return snapshot.current.select("day", "input").join(graded.lazy(), on="input", how="left").collect()
+    outcomes = snapshot.outcomes.lazy().select("input", "failed")
+    rows = snapshot.current.select("day", "input", "label").join(outcomes, on="input", how="left").collect()
+    rows = rows.with_columns(pl.lit(None, kind).alias(name) for name, kind in _GRADED.items())
+    if pin is None:
+        return rows
+    labels = rows["label"].unique().to_list()
+    grades = pl.Series(pin.annotator.label_column(labels)[pin.annotator.counted_column])
+    return rows.with_columns(grade=pl.col("label").replace_strict(labels, grades, return_dtype=pl.String))
+
+
+def most_doubted(annotator: Annotator, snapshot: Snapshot, grades: pl.DataFrame, count: int) -> list[Doubted]:
+    """Of texts with the same words, only one: nobody wants to grade "I don't know" five hundred times."""
+    order = grades.lazy().drop_nulls("doubt").select("input", "doubt").unique("input")
+    inputs = order.top_k(count, by=["doubt", "input"]).collect()
+    if inputs.is_empty():
+        return []
+    chosen = pl.col("input").is_in(inputs["input"].to_list())
+    results = _results(snapshot.results.filter(chosen))
+    texts = snapshot.current.filter(chosen).select("input", "id", "revision", WORDING).collect()
+    rows = (
+        texts.sort("revision", "id")
+        .unique("wording", keep="first")
+        .join(_columns(annotator, results).with_columns(results["input"]), on="input")
+        .join(inputs, on="input")
+        .sort("doubt", "id", descending=[True, False])
+    )
+    scale = scale_of(annotator)
+    return [Doubted(**row, chances=_chances(row, scale)) for row in rows.head(count).to_dicts()]
+
+
+def _results(results: pl.LazyFrame) -> pl.DataFrame:
+    return latest_results(results.select("input", "computed_at", "failed", "tokens", "flags", "raw").collect())
+
+
+def _graded(annotator: Annotator, results: pl.DataFrame) -> pl.DataFrame:
+    low, high = (pl.col(end).cast(pl.Enum(scale_of(annotator))).to_physical().cast(pl.Int32) for end in ("low", "high"))
+    parts = [pl.DataFrame(schema={"input": pl.String, "failed": pl.Boolean, **_GRADED})]
+    for rows in results.filter(~pl.col("failed")).iter_slices(_ROWS_AT_A_TIME):
+        doubt = pl.Series(annotator.doubt(_raw(rows)), dtype=pl.Float64)
+        columns = _columns(annotator, rows).with_columns(
+            rows["input"], rows["failed"], span=high - low + 1, doubt=doubt
+        )
+        parts.append(columns.select(parts[0].columns))
+    return pl.concat([*parts, results.filter("failed").select("input", "failed")], how="diagonal")
+
+
+def _columns(annotator: Annotator, results: pl.DataFrame) -> pl.DataFrame:
+    """As they would be published, with the grade and the ends of its range as text."""
+    columns = annotator.results(_raw(results), results["tokens"].to_arrow(), results["flags"].to_arrow())
+    name = annotator.counted_column
+    spelled = {"grade": name, "low": f"{name}_low", "high": f"{name}_high"}
+    return pl.DataFrame(columns).with_columns(pl.col(old).cast(pl.String).alias(new) for new, old in spelled.items())
+
+
+def _raw(results: pl.DataFrame) -> Raw:
+    return np.asarray(results["raw"].explode().to_numpy().reshape(results.height, -1))
+
+
+def _chances(row: dict[str, Any], scale: tuple[str, ...]) -> list[float]:
+    if "probabilities" in row:
+        return [round(chance, 3) for chance in row["probabilities"]]
+    normal = NormalDist(row["mu"], max(row["sigma"], 1e-6))
+    below = [normal.cdf(float(band) + 0.25) for band in scale[:-1]]
+    return [round(chance, 3) for chance in np.diff([0, *below, 1]).tolist()]

@@ -1,0 +1,42 @@
+"""The texts to review next, and those reviewed last."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from cefrflow.config.settings import Pipeline
+from cefrflow.pipeline.reviews import scale_of
+from cefrflow.pipeline.summary import Doubted
+from cefrflow.store.schemas import CURRENT
+from cefrflow.store.store import Store
+from cefrflow.store.views import WORDING, standing_reviews, standing_texts
+
+_WAITING, _RECENT = 20, 10
+
+
+@dataclass(frozen=True)
+class ReviewQueue:
+    waiting: list[dict[str, Any]]  # Doubted's fields, and the text's
+    recent: list[dict[str, Any]]  # a review's columns, and the text's
+    reviewed: int
+    corrected: int
+
+
+def review_queue(pipeline: Pipeline, doubted: list[Doubted], skipped: int = 0) -> ReviewQueue:
+    """`doubted` may be out of date. The words come from the store, so an edited or erased text is never shown."""
+    store, scale = Store(pipeline), scale_of(pipeline.annotator)
+    reviews = standing_reviews(store.reviews()).filter(pl.col("reviewed_label").is_in(scale))
+    done = set(reviews["wording"])
+    waiting = [text.model_dump() for text in doubted if text.wording not in done and text.grade in scale]
+    waiting, recent = waiting[skipped : skipped + _WAITING], reviews.reverse().head(_RECENT).to_dicts()
+    current = standing_texts(store.texts(), store.erased()).filter(status=CURRENT)
+    named = current.filter(pl.col("id").is_in([row["id"] for row in (*waiting, *recent)]))
+    found = named.select("id", WORDING, "text", "question", "label", "day", "source").collect().to_dicts()
+    texts = {(text["id"], text["wording"]): text for text in found}
+
+    def with_texts(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [row | text for row in rows if (text := texts.get((row["id"], row["wording"])))]
+
+    corrected = reviews.filter(pl.col("reviewed_label") != pl.col("model_grade")).height
+    return ReviewQueue(with_texts(waiting), with_texts(recent), reviews.height, corrected)

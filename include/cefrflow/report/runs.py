@@ -1,0 +1,55 @@
+"""A run, from the store's journal and from what a scheduler says of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from cefrflow.store.journal import Entry, Step
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    state: str  # success, failed, running or queued; unfinished if only the journal knows it, and has no end
+    started: datetime
+    ended: datetime | None
+    entries: Sequence[Entry] = ()
+
+    @property
+    def kind(self) -> str:
+        kind = self.id.partition("__")[0]
+        return kind if kind in ("scheduled", "backfill") else "manual"
+
+    @property
+    def error(self) -> str | None:
+        return next((f"{entry.step}: {entry.error}" for entry in self.entries if entry.error), None)
+
+    @property
+    def texts_per_minute(self) -> float | None:
+        """While a model was running, for one shard at a time."""
+        seconds = self.total("annotate", "seconds")
+        return 60 * self.total("annotate", "texts") / seconds if seconds else None
+
+    def results(self, step: Step) -> list[dict[str, Any]]:
+        return [entry.result for entry in self.entries if entry.step == step and entry.result]
+
+    def total(self, step: Step, counted: str) -> float:
+        return float(sum(result[counted] for result in self.results(step)))
+
+
+def merge_runs(journal: list[list[Entry]], scheduled: Sequence[Run]) -> list[Run]:
+    """Newest first. The scheduler's word on a run's state counts: a killed task writes nothing."""
+    runs = {run.id: run for run in scheduled}
+    for entries in journal:
+        run_id = entries[0].run_id
+        runs[run_id] = replace(runs[run_id], entries=entries) if run_id in runs else _from_journal(entries)
+    return sorted(runs.values(), key=lambda run: run.started, reverse=True)
+
+
+def _from_journal(entries: list[Entry]) -> Run:
+    last = entries[-1]
+    state = "success" if last.step == "publish" else "unfinished"
+    if any(entry.error for entry in entries):
+        state = "failed"
+    return Run(last.run_id, state, entries[0].started, None if state == "unfinished" else last.ended, entries)

@@ -1,0 +1,75 @@
+"""What each step of each run did, as one small JSON file for each attempt. It holds what the logs do: no learner text.
+
+An operator writes it from the task's own process, so it needs neither polars nor Delta.
+"""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, get_args
+
+import fsspec
+from pydantic import AwareDatetime, BaseModel, ValidationError
+
+from cefrflow.config.settings import Pipeline
+from cefrflow.hashing import hash_text
+
+Step = Literal["ingest", "plan", "annotate", "gate", "publish"]
+STEPS: tuple[Step, ...] = get_args(Step)
+_KEEP = timedelta(days=90)
+_STAMP = "%Y%m%dT%H%M%S%f"
+
+
+class Entry(BaseModel):
+    run_id: str
+    step: Step
+    shard: int = -1
+    started: AwareDatetime
+    ended: AwareDatetime
+    result: dict[str, Any] | None = None
+    error: str | None = None
+
+
+class Journal:
+    def __init__(self, pipeline: Pipeline) -> None:
+        folder = f"{pipeline.store}/{pipeline.name}/runs"
+        self._fs, self._folder = fsspec.core.url_to_fs(folder, skip_instance_cache=True)
+
+    def add(self, entry: Entry) -> None:
+        """Its name gives its time and run, so one listing says which files are worth reading."""
+        name = f"{entry.ended.astimezone(UTC):{_STAMP}}_{hash_text(entry.run_id)}_{entry.step}{entry.shard}.json"
+        self._fs.makedirs(self._folder, exist_ok=True)
+        self._fs.pipe_file(f"{self._folder}/{name}", entry.model_dump_json().encode())
+
+    def latest_runs(self, count: int) -> list[list[Entry]]:
+        """Newest first."""
+        newest = list(self._paths_by_run().values())[:count]
+        return [entries for paths in newest if (entries := self._read(paths))]
+
+    def run(self, run_id: str) -> list[Entry]:
+        return self._read(self._paths_by_run().get(hash_text(run_id), []))
+
+    def prune(self) -> None:
+        """Whole runs, and never the last one."""
+        oldest_kept = f"{self._folder}/{datetime.now(UTC) - _KEEP:{_STAMP}}"
+        for paths in list(self._paths_by_run().values())[1:]:
+            if max(paths) < oldest_kept:
+                self._fs.rm(paths)
+
+    def _paths_by_run(self) -> dict[str, list[str]]:
+        runs: dict[str, list[str]] = {}
+        with suppress(FileNotFoundError):
+            for path in sorted(self._fs.ls(self._folder, detail=False, refresh=True), reverse=True):
+                if len(parts := path.rpartition("/")[2].split("_")) == 3:
+                    runs.setdefault(parts[1], []).append(path)
+        return runs
+
+    def _read(self, paths: list[str]) -> list[Entry]:
+        """In order. A step that ran again replaces its earlier attempt, and those of the steps after it."""
+        standing: dict[tuple[int, int], Entry] = {}
+        for _, content in sorted(self._fs.cat(paths, on_error="omit").items() if paths else ()):
+            with suppress(ValidationError):  # half written
+                entry = Entry.model_validate_json(content)
+                place = STEPS.index(entry.step)
+                standing = {key: kept for key, kept in standing.items() if key[0] <= place}
+                standing[place, entry.shard] = entry
+        return [standing[key] for key in sorted(standing)]
