@@ -11,6 +11,7 @@ from typing import Annotated
 from typer import Argument
 
 from cefrflow import samples
+from cefrflow.cli.html_report import report
 from cefrflow.cli.run import run_and_report
 from cefrflow.cli.terminal import progress_bar, say
 from cefrflow.errors import ConfigError
@@ -47,6 +48,7 @@ def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("cefrflow-dem
     with local_airflow(config) as airflow:
         for name in load_config(config).pipelines:
             run_and_report(airflow, name, {})
+    report(output=folder / "report.html", config=config)
 
     command = "cefrflow" if which("cefrflow") == sys.argv[0] else shlex.quote(sys.argv[0])
     say("\nThese grades show the mechanics only: the models are stand-ins, fitted to a few model-written,")
