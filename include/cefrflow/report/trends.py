@@ -23,7 +23,8 @@ def grade_chart(standing: Standing, summary: Summary) -> Chart:
 def span_chart(summary: Summary) -> Chart:
     period, bars = by_period([(on, day.spans) for on, day in summary.days.items()])
     widths = [int(width) for _, counts in bars for width in counts]
-    every_width = [str(width) for width in range(min(widths, default=1), max([len(GRADES), *widths]) + 1)]
+    widest = max([len(GRADES), *widths])
+    every_width = [str(width) for width in range(1 if widest == len(GRADES) else min(widths), widest + 1)]
     return Chart(f"Uncertainty by {period}", bars, colours_of(every_width, DOUBT), shares=True)
 
 

@@ -36,6 +36,9 @@ def _about_runs(standing: Standing) -> Iterator[Verdict]:
         which = "The last run" if failed == standing.runs[:1] else plural(len(failed), "run")
         again = " Another run is under way." if standing.is_running else ""
         yield Verdict("bad", f"{which} failed", (failed[0].error or _UNEXPLAINED) + again)
+    for run in standing.runs:
+        if run.state == "running" and run.error:
+            yield Verdict("warn", "A step failed in the run that is under way", run.error)
     if standing.is_running:
         queued = standing.scheduler.queued
         yield Verdict("busy", "Running", f"{plural(queued, 'run')} queued." if queued else "")

@@ -1,0 +1,34 @@
+"""Airflow's API server under the FAB auth manager: `python fab_server.py PORT`. Prints the plugin's routes, then serves."""
+
+import json
+import os
+import socket
+import sys
+
+import uvicorn
+from airflow import settings
+from airflow.api_fastapi.app import create_app, get_auth_manager
+from airflow.providers.fab.auth_manager.models.db import FABDBManager
+
+# Each user's password is the name.
+RIGHTS = {
+    "teacher": [("can_read", "DAG:nightly"), ("can_edit", "DAG:nightly")],
+    "reader": [("can_read", "DAG:nightly")],
+    "neighbour": [("can_read", "DAG:other"), ("can_edit", "DAG:other")],
+    "nobody": [],
+}
+
+FABDBManager(settings.Session()).initdb()
+app = create_app("core")
+with get_auth_manager().flask_app.app_context():
+    security = get_auth_manager().security_manager
+    for name, rights in RIGHTS.items():
+        role = security.add_role(name)
+        for right in rights:
+            security.add_permission_to_role(role, security.create_permission(*right))
+        security.add_user(name, name, name, f"{name}@example.org", role, name)
+(pages,) = (route.app for route in app.routes if getattr(route, "path", None) == "/cefrflow")
+listening = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+print("ROUTES", json.dumps([[method, route.path] for route in pages.routes for method in route.methods]), flush=True)
+os.dup2(2, 1)  # nobody reads the pipe from here on
+uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listening])
