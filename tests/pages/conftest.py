@@ -18,7 +18,7 @@ from cefrflow import samples
 from cefrflow.deployment.home import Home
 from support import ROOT
 from support.hub import LoopbackHub
-from support.project import CEFRFLOW, NAME, Project
+from support.project import CEFRFLOW, Project
 
 FAB = "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"
 QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"

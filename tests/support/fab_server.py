@@ -1,4 +1,4 @@
-"""Airflow's API server under the FAB auth manager: `python fab_server.py PORT`. Prints the plugin's routes, then serves."""
+"""Airflow's API server under FAB: `python fab_server.py PORT`. It prints the routes of the pages, then serves."""
 
 import json
 import os

@@ -1,0 +1,190 @@
+"""What a report counts and says, without Airflow."""
+
+import re
+import threading
+from datetime import UTC, date, datetime, timedelta
+from xml.etree import ElementTree
+
+import pytest
+
+from cefrflow import samples
+from cefrflow.pipeline import counting
+from cefrflow.pipeline.counting import current_summary, saved_summary
+from cefrflow.pipeline.forget import forget
+from cefrflow.pipeline.last_publish import last_publish
+from cefrflow.pipeline.review_queue import review_queue
+from cefrflow.pipeline.summary import Day
+from cefrflow.pipeline.upkeep import upkeep
+from cefrflow.publishing.charts import Chart, by_period
+from cefrflow.report import days, recounting
+from cefrflow.report.overview import without_airflow
+from cefrflow.report.runs import Run
+from cefrflow.report.standing import Counted, Scheduler, standing_of
+from cefrflow.report.verdict import verdict_on
+from cefrflow.store.journal import Entry, Journal
+from support.project import NAME, Project, anywhere_under
+from support.reviewing import review
+
+TEXTS = [row["text"] for row in samples.read("swedish")[::10]]
+MARCH = [date(2026, 3, day) for day in range(1, 5)]
+
+
+@pytest.fixture
+def school(project):
+    """Three texts on each of four days, of which the first two days are graded."""
+    rows = [{"text": text, "dag": MARCH[number // 3]} for number, text in enumerate(TEXTS)]
+    project.configure(columns={"date": "dag"}).write("<i>.csv", [*rows, {"text": "", "dag": MARCH[0]}])
+    project.run("2026-03-01", "2026-03-02")
+    return project
+
+
+def note(project, run_id, step, ago=timedelta(), **outcome):
+    moment = datetime.now(UTC) - ago
+    Journal(project.pipeline).add(Entry(run_id=run_id, step=step, started=moment, ended=moment, **outcome))
+
+
+def test_the_counts_agree_with_the_dataset_and_follow_the_store(school):
+    summary, rows = saved_summary(school.store), school.rows()
+    counts = [(day.done, day.pending, day.rejected) for day in summary.days.values()]
+    assert (list(summary.days), counts) == (MARCH, [(3, 0, 1), (3, 0, 0), (0, 3, 0), (0, 3, 0)])
+    for on, day in summary.days.items():
+        levels = [row["level"] for row in rows if row["day"] == on]
+        assert day.grades == {level: levels.count(level) for level in levels}
+        assert sum(day.spans.values()) == day.done
+    assert summary.total("needs_review") == sum(row["needs_review"] for row in rows)
+    assert days.gaps(summary.days) == [days.Gap(MARCH[2], MARCH[3], 6)]
+    assert (current_summary(school.pipeline), last_publish(school.store).rows) == (summary, 6)
+
+    (school.inbox / "<i>.csv").unlink()
+    school.ingest()
+    school.compute(recompute=True)
+    summary = current_summary(school.pipeline)
+    assert [summary.total(counted) for counted in ("done", "pending", "rejected")] == [12, 0, 0]
+    assert current_summary(school.configure(annotator={"max_tokens": 50}).pipeline).total("pending") == 12
+
+
+def test_the_queue_has_the_least_certain_first_and_each_wording_once(school):
+    school.write("again.csv", [{"text": TEXTS[0], "dag": MARCH[3]}])
+    school.run()
+    confidence = {row["text"]: row["confidence"] for row in school.rows()}
+    doubted = saved_summary(school.store).doubted
+    waiting = review_queue(school.pipeline, doubted).waiting
+    assert [text["text"] for text in waiting] == sorted(TEXTS, key=confidence.get)
+    assert max(waiting[0]["chances"]) == pytest.approx(min(confidence.values()), abs=1e-3)
+
+    review(school, waiting[0]["text"], "C2")
+    forget(school.pipeline, ids=[waiting[1]["id"]])
+    assert (anywhere_under(school.folder / "data", waiting[1]["wording"]), last_publish(school.store).rows) == ([], 12)
+    queue = review_queue(school.pipeline, doubted)
+    assert (queue.waiting, queue.reviewed, queue.recent[0]["reviewer"]) == (waiting[2:], 1, "maja.lind")
+    assert review_queue(school.pipeline, doubted, skipped=3).waiting == waiting[4:]
+
+
+def test_bands_are_drawn_from_their_spread_and_vectors_count_their_labels(tmp_path, band, vector_project):
+    essays = Project(tmp_path / "essays", "band", band)
+    essays.write("a.csv", [{"text": "I agree.", "question": "Why?"}])
+    essays.run()
+    (text,), (row,) = saved_summary(essays.store).doubted, essays.rows()
+    assert (float(text.grade), len(text.chances), sum(text.chances)) == (row["band"], 19, pytest.approx(1, abs=0.01))
+    vector_project.write("a.csv", [{"text": "Hej.", "level": "a2+"}, {"text": "Tja.", "level": ""}])
+    vector_project.run()
+    assert [(day.done, day.grades) for day in saved_summary(vector_project.store).days.values()] == [(2, {"A2": 1})]
+
+
+def test_a_slow_count_shows_the_last_one_meanwhile(school, monkeypatch):
+    school.compute()
+    may_finish = threading.Event()
+    monkeypatch.setattr(
+        recounting, "current_summary", lambda each: may_finish.wait() and counting.current_summary(each)
+    )
+    recounter = recounting.Recounter()
+    early = recounter.counted(school.pipeline)
+    may_finish.set()
+    monkeypatch.setattr(recounting, "PATIENCE_SECONDS", 60)
+    late = recounter.counted(school.pipeline)
+    assert [(found.is_current, found.summary.total("pending")) for found in (early, late)] == [(False, 6), (True, 0)]
+
+
+def test_the_verdict_names_what_matters_most(school):
+    def headline(**scheduler):
+        counted = Counted(current_summary(school.pipeline))
+        return verdict_on(standing_of(school.pipeline, counted, Scheduler(**scheduler))).headline
+
+    assert headline() == "No run recorded yet"
+    note(school, "scheduled__1", "publish", timedelta(days=3))
+    assert (headline(), headline(paused=True), headline(queued=2)) == (
+        "A run is overdue",
+        "Paused in Airflow",
+        "Running",
+    )
+    note(school, "scheduled__2", "ingest", error="The disk is full.")
+    assert headline() == "The last run failed"
+    note(school, "backfill__1", "publish")
+    assert headline() == "1 run failed"
+    note(school, "manual__1", "publish")
+    assert headline() == "6 texts pending"
+    school.run()
+    assert headline() == "The last run went well"
+    killed = Run("scheduled__3", "failed", datetime.now(UTC), datetime.now(UTC))
+    assert headline(runs=[killed]) == "The last run failed"
+
+
+def test_a_step_that_runs_again_replaces_its_past_and_old_runs_go(project):
+    journal = Journal(project.pipeline)
+    note(project, "old", "publish", timedelta(days=100))
+    for step, outcome in [
+        ("ingest", {}),
+        ("plan", {}),
+        ("gate", {"error": "No."}),
+        ("plan", {"result": {"shards": []}}),
+    ]:
+        note(project, "a/../b", step, **outcome)
+    assert [(entry.step, entry.result) for entry in journal.run("a/../b")] == [
+        ("ingest", None),
+        ("plan", {"shards": []}),
+    ]
+    assert [run.state for run in without_airflow(project.pipeline).runs] == ["unfinished", "success"]
+    upkeep(project.pipeline)
+    assert [entries[0].run_id for entries in journal.latest_runs(9)] == ["a/../b"]
+
+
+def test_the_report_file_stands_alone_and_holds_no_learner_text(school):
+    school.write("headless.csv", f"Sara Berg,{TEXTS[0]}\n")
+    school.ingest()
+    current_summary(school.pipeline)
+    school.configure(annotator={"model": "./gone"})
+    school.config.write_text(school.config.read_text().replace("pipelines:\n", "pipelines:\n  broken: {}\n"))
+    school.cli("report")
+    page = (school.folder / "report.html").read_text()
+    said = (
+        "A mistake in the config",
+        "The model cannot be checked",
+        "&lt;i&gt;.csv, row 14",
+        "No column is called text",
+    )
+    assert [words for words in (*said, "--from 2026-03-03 --to 2026-03-04", "Levels by day") if words not in page] == []
+    assert [secret for secret in (*TEXTS, "Sara") if secret in page] == []
+    assert re.findall(r'(?:src|href)="(.*?)"', page) == [f"#{NAME}"]
+
+
+def test_the_card_shows_plots_that_come_and_go_with_the_rows(school):
+    def plots():
+        shown = re.findall(r"!\[.*]\((.*)\)", (school.dataset / "README.md").read_text())
+        assert sorted(shown) == sorted(f"plots/{path.name}" for path in school.dataset.glob("plots/*"))
+        return [ElementTree.parse(school.dataset / path) for path in shown]
+
+    totals, _by_day = plots()
+    levels = school.column("level")
+    tips = [title.text for title in totals.iterfind(".//{*}title")]
+    assert tips == [f"{level}: {levels.count(level)}" for level in sorted(set(levels))]
+    forget(school.pipeline, ids=[row["id"] for row in school.rows() if row["day"] == MARCH[0]])
+    assert len(plots()) == 1
+
+
+def test_any_span_of_days_fits_the_calendar_and_the_charts():
+    odd = {on: Day(done=1) for on in (date(1900, 1, 1), date(2026, 3, 1), date(9999, 12, 31))}
+    sheets = days.calendar(odd, date(2026, 3, 4))
+    assert [cell.on for sheet in sheets for cell in sheet if cell.counts] == [date(2026, 3, 1), *sorted(odd)[::2]]
+    period, bars = by_period([(MARCH[0] + timedelta(number), {"A1": 1}) for number in range(1000)])
+    assert (period, sum(counts["A1"] for _, counts in bars)) == ("month", 1000)
+    assert [Chart("", [("", {"n": most})], {}).top for most in (1, 10, 11, 99, 1001)] == [2, 10, 12, 100, 1200]
