@@ -1,14 +1,17 @@
 """The pipeline's own costs at scale, with each step in its own process as under Airflow.
 
-    python benchmarks/store.py MODEL [--texts 1000000] [--vectors 200000]
+    python benchmarks/store.py MODEL [--texts 1000000] [--vectors 200000] [--pages 0]
 
 MODEL is a `prototype` folder, such as the demo's. It grades each night's new texts. The results that are stored
-beforehand are random numbers, since only their amount matters here.
+beforehand are random numbers, since only their amount matters here. `--pages` is the number of texts to time the
+pages with, through `cefrflow up`.
 """
 
 import argparse
 import json
 import os
+import re
+import socket
 import subprocess
 import sys
 import time
@@ -17,18 +20,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import httpx2
 import numpy as np
 import polars as pl
 
 from cefrflow import samples
 from cefrflow.annotators.model import Scores
 from cefrflow.config.loading import load_config
+from cefrflow.deployment.home import Home
 from cefrflow.pipeline.annotate import commit_results
 from cefrflow.pipeline.pin import pin_model
 from cefrflow.pipeline.plan import plan, still_pending
 from cefrflow.store.store import Store
 
 SENTENCES = [row["text"] for row in samples.read("swedish")]
+CEFRFLOW = Path(sys.executable).with_name("cefrflow")
 FIRST_DAY = date(2025, 1, 1)
 # The peak that wait4 reports can be inherited from this process, so the worker reads its own.
 WORKER = """
@@ -44,10 +50,11 @@ worker.main()
 
 
 class Bench:
-    def __init__(self, folder: Path, annotator: dict[str, str]) -> None:
+    def __init__(self, folder: Path, annotator: dict[str, str], enabled: bool = True) -> None:
         self.folder, self.config, self.count = folder, folder / "cefrflow.yaml", 0
         (folder / "inbox").mkdir(parents=True)
         settings = {
+            "enabled": enabled,
             "sources": [{"path": "inbox"}],
             "columns": {"date": "day", "learner": "learner"},
             "annotator": annotator,
@@ -112,7 +119,7 @@ def nights(folder: Path, model: Path, stored: int) -> float:
     published, seconds, peak = bench.step("publish")
     print(f"  first publish: {seconds:.1f} s, {published['uploaded_bytes']:,} bytes, peak {peak:.2f} GB")
     bench.night("nothing new")
-    command = [Path(sys.executable).with_name("cefrflow"), "run", "bench", "--config", bench.config]
+    command = [CEFRFLOW, "run", "bench", "--config", bench.config]
     for _ in range(2):  # the first makes Airflow's database
         start = time.perf_counter()
         subprocess.run(command, check=True, capture_output=True)
@@ -130,11 +137,58 @@ def vectors(folder: Path, model: Path, count: int) -> None:
     print(f"{published['rows']:,} shuffled vectors of 2304: published in {seconds:.1f} s, peak {peak:.2f} GB")
 
 
+def pages(folder: Path, model: Path, stored: int) -> None:
+    bench = Bench(folder, {"kind": "prototype", "model": str(model.absolute())}, enabled=False)
+    bench.add(stored, 0, 365)
+    bench.step("ingest")
+    bench.invent_results(6)
+    bench.step("publish")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [CEFRFLOW, "up", "--port", str(port), "--config", bench.config]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as up:
+        try:
+            assert up.stdout and any("is ready" in line for line in up.stdout)
+            print(f"Pages with {stored:,} texts")
+            time_pages(bench, httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60))
+        finally:
+            up.terminate()
+
+
+def time_pages(bench: Bench, client: httpx2.Client) -> None:
+    login = {"username": "admin", "password": json.loads(Home(bench.config).passwords.read_text())["admin"]}
+    client.cookies["_token"] = client.post("/auth/token", json=login).json()["access_token"]
+    report = "/cefrflow/pipelines/bench"
+    while not client.get("/api/v2/dags/cefrflow_upkeep/dagRuns?state=success").json().get("dag_runs"):
+        time.sleep(1)  # a new Airflow runs it at once, which would take the CPU
+
+    def timed(name: str, path: str, bodies: list[Any]) -> str:
+        ask = {"method": "POST" if bodies[0] else "GET", "url": path, "headers": {"X-Requested-With": "cefrflow"}}
+        answers = [client.request(**ask, json=body).raise_for_status() for body in bodies]
+        seconds = [answer.elapsed.total_seconds() for answer in answers]
+        print(f"  {name}: median {np.median(seconds):.2f} s, slowest of {len(seconds)} {max(seconds):.2f} s")
+        return answers[-1].text
+
+    timed("overview", "/cefrflow/", [None] * 10)
+    timed("pipeline", report, [None] * 10)
+    queue = re.findall(r'data-id="(.+?)" data-wording="(.+?)"', timed("review queue", f"{report}/review", [None] * 10))
+    reviews = [{"id": text, "wording": wording, "reviewed_label": "B1"} for text, wording in queue]
+    timed("saving a review", f"{report}/reviews", reviews)
+    bench.add(1000, 365, 1)
+    bench.step("ingest")
+    start = time.perf_counter()
+    timed("pipeline, while a changed store is counted", report, [None] * 3)
+    while "Counting…" in client.get(report).text:
+        time.sleep(0.2)
+    print(f"  the new counts show after {time.perf_counter() - start:.1f} s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("--texts", type=int, default=1_000_000)
     parser.add_argument("--vectors", type=int, default=200_000)
+    parser.add_argument("--pages", type=int, default=0)
     options = parser.parse_args()
     if options.texts:
         with TemporaryDirectory() as scratch:
@@ -145,6 +199,9 @@ def main() -> None:
     for count in (options.vectors // 2, options.vectors) if options.vectors else ():
         with TemporaryDirectory() as scratch:
             vectors(Path(scratch), options.model, count)
+    if options.pages:
+        with TemporaryDirectory() as scratch:
+            pages(Path(scratch), options.model, options.pages)
 
 
 if __name__ == "__main__":
