@@ -49,11 +49,11 @@ def export(
     from cefrflow.cli.access import Access
     from cefrflow.cli.outputs import check_output, write_tables
     from cefrflow.pipeline.dataset import dataset_tables
-    from cefrflow.pipeline.status import status as status_of
+    from cefrflow.pipeline.status import all_rejects
 
     check_output(output)
     with Access(config) as access, access.pipeline(name) as pipeline, progress_bar("Exporting"):
-        rows = write_tables([status_of(pipeline).rejects.to_arrow()] if rejects else dataset_tables(pipeline), output)
+        rows = write_tables([all_rejects(pipeline).to_arrow()] if rejects else dataset_tables(pipeline), output)
     say(f"Wrote {counted(rows, 'row')} to {output}.")
 
 

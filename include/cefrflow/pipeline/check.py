@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from zoneinfo import ZoneInfo
 
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import CefrflowError, InputError, some
@@ -11,9 +10,8 @@ from cefrflow.hub_client import with_retries
 from cefrflow.language import language_flags
 from cefrflow.pipeline.pin import pin_model
 from cefrflow.pipeline.publish import check_destination, destination_of
-from cefrflow.pipeline.readings import Queries, list_source
+from cefrflow.pipeline.readings import Queries, list_source, parse_documents
 from cefrflow.publishing.notes import shuffle_note
-from cefrflow.sources.documents import read_documents
 from cefrflow.sources.listing import StillChanging
 from cefrflow.store.store import Store
 
@@ -41,14 +39,12 @@ def check(pipeline: Pipeline, queries: Callable[[], Queries]) -> Iterator[Findin
 
 def _source(pipeline: Pipeline, index: int, queries: Callable[[], Queries]) -> str:
     source = pipeline.sources[index]
-    columns = pipeline.columns_of(source)
     files = list_source(pipeline, index, queries() if source.sql else {})
     newest = sorted(files, key=lambda file: -file.modified)[:_FILES_TRIED]
     rows, faults = 0, []
     for file in newest:
         try:
-            tables = file.fetch().parse(columns).tables
-            found = read_documents(tables, columns, pipeline.keep, source.date_order, ZoneInfo(pipeline.timezone), b"")
+            found, _ = parse_documents(pipeline, source, file.fetch(), b"")
         except StillChanging:
             continue
         except InputError as error:

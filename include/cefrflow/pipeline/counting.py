@@ -37,9 +37,9 @@ def current_summary(pipeline: Pipeline) -> Summary:
         # With no texts there is nothing to grade, and no reason to ask the Hub for a model.
         pin = pin_model(pipeline.annotator, store) if store.texts().contents else None
     except CefrflowError as error:
-        known = saved or _count(store, None, _unpinned(store), "", 0)
+        known = saved or _count(store, None, Snapshot.without_model(store), "", 0)
         return known.model_copy(update={"model_problem": str(error)})
-    snapshot = pin.snapshot(store) if pin else _unpinned(store)
+    snapshot = pin.snapshot(store) if pin else Snapshot.without_model(store)
     # Reviewed texts stay among the doubted, so a review needs no new count until a thousand have been made.
     queued = _QUEUE_STEP * (2 + standing_reviews(snapshot.review_table).height // _QUEUE_STEP)
     tables = (snapshot.text_table, snapshot.result_table, store.files(), store.erasures())
@@ -51,10 +51,6 @@ def current_summary(pipeline: Pipeline) -> Summary:
     if store.erased() != snapshot.erased:  # that erasure could not see this file
         SummaryFile(store).delete()
     return summary
-
-
-def _unpinned(store: Store) -> Snapshot:
-    return Snapshot(store, "unknown", reads_question=False)
 
 
 def _count(store: Store, pin: Pin | None, snapshot: Snapshot, made_from: str, queued: int) -> Summary:

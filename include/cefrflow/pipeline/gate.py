@@ -10,7 +10,7 @@ from cefrflow.errors import GateError
 from cefrflow.pipeline.annotate import require_planned_model
 from cefrflow.pipeline.ingest import Ingested
 from cefrflow.pipeline.pin import pin_model
-from cefrflow.pipeline.plan import Shard, still_pending
+from cefrflow.pipeline.plan import Shard, belongs_to
 from cefrflow.store.store import Store
 from cefrflow.store.views import Snapshot, file_rows
 
@@ -37,9 +37,7 @@ def gate(pipeline: Pipeline, ingested: Ingested | None = None, shards: Sequence[
     snapshot = pin.snapshot(store)
     for shard in shards:
         require_planned_model(pin, shard)
-    if shards and (
-        undone := pl.concat(still_pending(snapshot, shard).select("input") for shard in shards).collect().height
-    ):
+    if undone := _undone(snapshot, shards):
         raise GateError(f"{undone} planned texts have neither a result nor a reject. {_UNCHANGED} Run it again.")
     _require_every_row_stored(store)
     return check_results(pipeline, snapshot)
@@ -66,6 +64,15 @@ def check_removal(pipeline: Pipeline, published: int, remaining: int) -> None:
             f"({pipeline.gate.max_removed:.0%}). {_UNCHANGED} Restore the source or the store. If the removal is "
             "meant, set gate.max_removed to 1 for one run."
         )
+
+
+def _undone(snapshot: Snapshot, shards: Sequence[Shard]) -> int:
+    """The shards of one plan share their `computed_after`, so what is pending is worked out once for them all."""
+    pending = {
+        after: snapshot.pending(after).select("day", "revision", "input").collect()
+        for after in {shard["computed_after"] for shard in shards}
+    }
+    return sum(pending[shard["computed_after"]].filter(belongs_to(shard)).height for shard in shards)
 
 
 def _require_every_row_stored(store: Store) -> None:

@@ -71,7 +71,11 @@ def plan(
 
 
 def still_pending(snapshot: Snapshot, shard: Shard) -> pl.LazyFrame:
-    return snapshot.pending(shard["computed_after"]).filter(
+    return snapshot.pending(shard["computed_after"]).filter(belongs_to(shard))
+
+
+def belongs_to(shard: Shard) -> pl.Expr:
+    return pl.all_horizontal(
         _within(shard["first_day"], shard["last_day"]),
         pl.col("revision") <= shard["revision"],
         pl.col("input").is_between(pl.lit(shard["first_input"]), pl.lit(shard["last_input"])),

@@ -1,7 +1,7 @@
 """Compares the sources with the `files` table, and reads the files that have changed."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from hashlib import sha256
@@ -11,11 +11,11 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from cefrflow.config.settings import Pipeline
+from cefrflow.config.settings import Pipeline, Source
 from cefrflow.errors import ConfigError, InputError
 from cefrflow.hashing import hash_settings
 from cefrflow.sources.documents import NO_DOCUMENTS, read_documents, stated_licenses
-from cefrflow.sources.listing import InputFile, StillChanging, list_path, spooled_query
+from cefrflow.sources.listing import Fetched, InputFile, StillChanging, list_path, spooled_query
 
 log = logging.getLogger(__name__)
 Entry = dict[str, Any]  # a row of the `files` table, less its `rows`
@@ -64,8 +64,19 @@ def read_changes(pipeline: Pipeline, ledger: dict[str, Entry], queries: Queries,
         changed |= {name for name, entry in ledger.items() if entry["contested"] and name in listed}
     readings = [Reading(entry | {"present": False}, is_news=False) for entry in departed]
     for file, index in sorted((listed[name] for name in changed), key=lambda item: (item[0].modified, item[0].name)):
-        readings += _read(pipeline, index, file, ledger.get(file.name), secret)
+        if reading := _read(pipeline, index, settings[index], file, ledger.get(file.name), secret):
+            readings.append(reading)
     return readings
+
+
+def parse_documents(
+    pipeline: Pipeline, source: Source, fetched: Fetched, secret: bytes
+) -> tuple[pl.DataFrame, set[str]]:
+    """A file's rows, and the licences that they are under."""
+    columns, zone = pipeline.columns_of(source), ZoneInfo(pipeline.timezone)
+    contents = fetched.parse(columns)
+    documents = read_documents(contents.tables, columns, pipeline.keep, source.date_order, zone, secret)
+    return documents, {source.license} if source.license else {*contents.licenses, *stated_licenses(contents.tables)}
 
 
 def all_documents(readings: list[Reading]) -> pl.DataFrame:
@@ -83,39 +94,37 @@ def _settings(pipeline: Pipeline, index: int) -> str:
     return hash_settings([how, columns, whose, pipeline.keep, pipeline.split, pipeline.timezone])
 
 
-def _read(pipeline: Pipeline, index: int, file: InputFile, old: Entry | None, secret: bytes) -> Iterator[Reading]:
+def _read(
+    pipeline: Pipeline, index: int, settings: str, file: InputFile, old: Entry | None, secret: bytes
+) -> Reading | None:
     source = pipeline.sources[index]
-    columns = pipeline.columns_of(source)
     old = old or {"size": 0, "sha256": None, "licenses": [], "contested": False, "settings": None, "present": False}
     entry = old | {
         "name": file.name,
         "source": pipeline.source_name(index),
         "version": file.version,
-        "settings": _settings(pipeline, index),
+        "settings": settings,
         "mirror": source.mirrors,
         "present": True,
         "problem": None,
     }
     try:
         fetched = file.fetch()
-        grew = sha256(memoryview(fetched.data)[: old["size"]]).hexdigest() == old["sha256"]
-        same = grew and len(fetched.data) == old["size"] and entry["settings"] == old["settings"]
+        digest = sha256(memoryview(fetched.data)[: old["size"]])
+        grew = digest.hexdigest() == old["sha256"]
+        same = grew and len(fetched.data) == old["size"] and settings == old["settings"]
         same = same and old["present"] and not old["problem"]
         if same and not old["contested"]:
-            yield Reading(entry, is_news=False)
-            return
-        contents = fetched.parse(columns)
-        zone = ZoneInfo(pipeline.timezone)
-        documents = read_documents(contents.tables, columns, pipeline.keep, source.date_order, zone, secret)
+            return Reading(entry, is_news=False)
+        documents, licenses = parse_documents(pipeline, source, fetched, secret)
     except StillChanging:
         log.info("%s is still being written, and is left for the next run", file.name)
+        return None
     except InputError as error:
-        yield Reading(entry | {"problem": str(error)}, day=file.day)
-    else:
-        licenses = {source.license} if source.license else {*contents.licenses, *stated_licenses(contents.tables)}
-        entry |= {"size": len(fetched.data), "sha256": sha256(fetched.data).hexdigest(), "licenses": sorted(licenses)}
-        documents = _with_origin(documents, entry, old.get("source"), file.day)
-        yield Reading(entry, documents, corrects=grew, is_news=not same)
+        return Reading(entry | {"problem": str(error)}, day=file.day)
+    digest.update(memoryview(fetched.data)[old["size"] :])
+    entry |= {"size": len(fetched.data), "sha256": digest.hexdigest(), "licenses": sorted(licenses)}
+    return Reading(entry, _with_origin(documents, entry, old.get("source"), file.day), corrects=grew, is_news=not same)
 
 
 def _with_origin(documents: pl.DataFrame, entry: Entry, former_source: str | None, day: date | None) -> pl.DataFrame:

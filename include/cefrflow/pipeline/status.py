@@ -26,11 +26,7 @@ class Status:
 def status(pipeline: Pipeline) -> Status:
     """A model or Hub that cannot be reached is part of the answer, not a reason to give none."""
     store = Store(pipeline)
-    try:
-        pin = pin_model(pipeline.annotator, store)
-        model, snapshot = pin.label, pin.snapshot(store)
-    except CefrflowError as error:
-        model, snapshot = str(error), Snapshot(store, "unknown", reads_question=False)
+    model, snapshot = _model_and_snapshot(pipeline, store)
     pending = snapshot.pending().group_by("day").len().sort("day").collect()
     texts = snapshot.current.select(pl.len()).collect().item()
     return Status(
@@ -40,6 +36,19 @@ def status(pipeline: Pipeline) -> Status:
         rejects(store, snapshot.settled.filter("failed")),
         _published(pipeline, snapshot),
     )
+
+
+def all_rejects(pipeline: Pipeline) -> pl.DataFrame:
+    store = Store(pipeline)
+    return rejects(store, _model_and_snapshot(pipeline, store)[1].settled.filter("failed"))
+
+
+def _model_and_snapshot(pipeline: Pipeline, store: Store) -> tuple[str, Snapshot]:
+    try:
+        pin = pin_model(pipeline.annotator, store)
+    except CefrflowError as error:
+        return str(error), Snapshot.without_model(store)
+    return pin.label, pin.snapshot(store)
 
 
 def _published(pipeline: Pipeline, snapshot: Snapshot) -> str:

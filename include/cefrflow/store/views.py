@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import polars as pl
 
@@ -52,6 +53,11 @@ class Snapshot:
         self.texts = standing.with_columns(model_input(reads_question=reads_question))
         self.current = self.texts.filter(status=CURRENT)
         self.results = self.result_table.scan().filter(fingerprint=fingerprint)
+
+    @classmethod
+    def without_model(cls, store: Store) -> Self:
+        """In which every text is pending."""
+        return cls(store, "unknown", reads_question=False)
 
     def pending(self, computed_after: int = 0) -> pl.LazyFrame:
         """Current texts with neither a result nor a reject."""
