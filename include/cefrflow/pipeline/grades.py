@@ -1,6 +1,5 @@
 """The grades that a store's raw outputs stand for."""
 
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -85,6 +84,6 @@ def _raw(results: pl.DataFrame) -> Raw:
 def _chances(row: dict[str, Any], scale: tuple[str, ...]) -> list[float]:
     if "probabilities" in row:
         return [round(chance, 3) for chance in row["probabilities"]]
-    normal = NormalDist(row["mu"], max(row["sigma"], 1e-6))
-    below = [normal.cdf(float(band) + 0.25) for band in scale[:-1]]
-    return [round(chance, 3) for chance in np.diff([0, *below, 1]).tolist()]
+    squares = ((np.array(scale, float) - row["mu"]) / max(row["sigma"], 1e-6)) ** 2
+    density = np.exp((squares.min() - squares) / 2)
+    return [round(chance, 3) for chance in (density / density.sum()).tolist()]

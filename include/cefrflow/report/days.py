@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import groupby
 
 from cefrflow.pipeline.summary import Day
 
@@ -43,11 +44,7 @@ def calendar(days: Mapping[date, Day], today: date) -> list[list[Cell]]:
 
 
 def gaps(days: Mapping[date, Day]) -> list[Gap]:
-    """Runs of consecutive days with pending texts, the latest first."""
-    found: list[Gap] = []
-    for on, counts in sorted(days.items()):
-        if counts.pending and found and (on - found[-1].last).days == 1:
-            found[-1] = Gap(found[-1].first, on, found[-1].pending + counts.pending)
-        elif counts.pending:
-            found.append(Gap(on, on, counts.pending))
-    return found[::-1]
+    """Stretches of days with pending texts, the latest first. A day that is all done ends one."""
+    held = ((on, counts.pending) for on, counts in sorted(days.items()) if counts.pending or counts.done)
+    stretches = [dict(stretch) for waits, stretch in groupby(held, lambda day: day[1] > 0) if waits]
+    return [Gap(min(stretch), max(stretch), sum(stretch.values())) for stretch in reversed(stretches)]

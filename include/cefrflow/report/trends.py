@@ -1,8 +1,11 @@
 """The charts of a pipeline's report."""
 
+from collections.abc import Sequence
+
+from cefrflow.levels import LEVELS
 from cefrflow.pipeline.reviews import scale_of
 from cefrflow.pipeline.summary import Summary
-from cefrflow.publishing.charts import DOUBT, GRADES, Chart, by_period, colours_of
+from cefrflow.publishing.charts import DOUBT, GRADES, Chart, Ramp, by_period, colours_of
 from cefrflow.report import wording
 from cefrflow.report.standing import Standing
 
@@ -13,22 +16,24 @@ def grade_chart(standing: Standing, summary: Summary) -> Chart:
     annotator = standing.pipeline.annotator
     period, bars = by_period([(on, day.grades) for on, day in summary.days.items()])
     given = sorted({grade for _, counts in bars for grade in counts})
-    scale = scale_of(annotator)
-    # A short scale keeps its colours from day to day. Nineteen bands would be too alike.
-    colours = colours_of(scale if 0 < len(scale) <= len(GRADES) else given, GRADES)
     what = f"{annotator.counted_column.capitalize()}s" if annotator.is_grader else "Input labels"
-    return Chart(f"{what} by {period}", bars, colours, shares=True)
+    return Chart(f"{what} by {period}", bars, _colours(scale_of(annotator), given, GRADES), shares=True)
 
 
-def span_chart(summary: Summary) -> Chart:
+def span_chart(standing: Standing, summary: Summary) -> Chart:
+    scale = scale_of(standing.pipeline.annotator)
     period, bars = by_period([(on, day.spans) for on, day in summary.days.items()])
-    widths = [int(width) for _, counts in bars for width in counts]
-    widest = max([len(GRADES), *widths])
-    every_width = [str(width) for width in range(1 if widest == len(GRADES) else min(widths), widest + 1)]
-    return Chart(f"Uncertainty by {period}", bars, colours_of(every_width, DOUBT), shares=True)
+    given = sorted({width for _, counts in bars for width in counts}, key=int)
+    every_width = [str(width + 1) for width in range(len(scale))]
+    return Chart(f"Uncertainty by {period}", bars, _colours(every_width, given, DOUBT), shares=True)
 
 
 def throughput_chart(standing: Standing) -> Chart:
     rates = [(run.started, rate) for run in reversed(standing.runs) if (rate := run.texts_per_minute)]
     bars = [(wording.moment(started, standing.now), {_RATE: rate}) for started, rate in rates]
     return Chart("Throughput", bars, {_RATE: _RATE_COLOUR}, most_labels=4)
+
+
+def _colours(possible: Sequence[str], given: Sequence[str], ramp: Ramp) -> dict[str, str]:
+    """Six levels keep their colours from day to day. Nineteen bands would be too alike, so only those given get one."""
+    return colours_of(possible if len(possible) == len(LEVELS) else given, ramp)

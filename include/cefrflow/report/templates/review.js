@@ -4,6 +4,7 @@ const texts = [...queue.querySelectorAll(".text")];
 let current = 0;
 let saving = Promise.resolve();
 let unsaved = 0;
+let leaving = false; // keys pressed now were meant for texts that are not shown yet
 
 async function send(row, label) {
   const { id, wording, grade } = row.dataset;
@@ -32,7 +33,6 @@ function save(row, label) {
       else say(row, "saved", label === row.dataset.grade ? `Confirmed ${label}` : `Corrected to ${label}`);
     } catch (error) {
       say(row, "failed", `Not saved. ${error.message}`);
-      if (texts.includes(row)) moveTo(texts.indexOf(row));
     }
     unsaved--;
   });
@@ -46,6 +46,7 @@ function moveTo(number, scroll = true) {
 }
 
 async function loadMore() {
+  leaving = true;
   await saving;
   const skipped = texts.filter((text) => !text.dataset.label).length;
   location.assign(queue.dataset.next + (Number(queue.dataset.skipped) + skipped));
@@ -54,8 +55,12 @@ async function loadMore() {
 async function decide(label) {
   save(texts[current], label);
   if (current < texts.length - 1) return moveTo(current + 1);
+  leaving = true;
   await saving;
-  if (!queue.querySelector("[data-state=failed]")) loadMore();
+  const failed = texts.findIndex((text) => text.dataset.state === "failed");
+  if (failed < 0) return loadMore();
+  leaving = false;
+  moveTo(failed);
 }
 
 // Straight after a review the page has moved on, so it is the text before that is meant.
@@ -76,7 +81,7 @@ function actionFor(event) {
 }
 
 document.addEventListener("keydown", (event) => {
-  const action = texts.length && !(event.ctrlKey || event.metaKey || event.altKey) && actionFor(event);
+  const action = texts.length && !(leaving || event.ctrlKey || event.metaKey || event.altKey) && actionFor(event);
   if (!action) return;
   event.preventDefault();
   action();
