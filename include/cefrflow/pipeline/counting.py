@@ -43,7 +43,9 @@ def current_summary(pipeline: Pipeline) -> Summary:
     # Reviewed texts stay among the doubted, so a review needs no new count until a thousand have been made.
     queued = _QUEUE_STEP * (2 + standing_reviews(snapshot.review_table).height // _QUEUE_STEP)
     tables = (snapshot.text_table, snapshot.result_table, store.files(), store.erasures())
-    made_from = hash_settings([[table.contents for table in tables], pin and [pin.fingerprint, pin.grading], queued])
+    made_from = hash_settings(
+        [[table.contents for table in tables], pin and [pin.fingerprint, pin.label, pin.grading], queued]
+    )
     if saved and saved.made_from == made_from:
         return saved
     summary = _count(store, pin, snapshot, made_from, queued)
