@@ -1,6 +1,5 @@
 """The pages' routes. Only the API server imports this."""
 
-import time
 from datetime import datetime
 from http import HTTPStatus
 from typing import Annotated, Any
@@ -21,7 +20,7 @@ from cefrflow.pipeline.reviews import Review, TextChanged, record_review, scale_
 from cefrflow.plugins.dag_runs import scheduled_run, scheduler_of
 from cefrflow.plugins.guards import Editable, Readable, may, refuse_other_sites
 from cefrflow.report.overview import cards, report_file
-from cefrflow.report.recounting import PATIENCE_SECONDS, Recounter
+from cefrflow.report.recounting import Recounter
 from cefrflow.report.rendering import CONTENT_POLICY, render
 from cefrflow.report.runs import merge_runs
 from cefrflow.report.standing import Counted, Standing, standing_of
@@ -43,14 +42,13 @@ def overview(request: Request, user: GetUserDep) -> Response:
     config = load_config()
     names = [name for name in (*config.pipelines, *config.mistakes) if may(user, "GET", name)]
     counts = {name: _recounter.begin(config.pipelines[name]) for name in names if name in config.pipelines}
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    shown = cards(config, names, lambda pipeline: _standing(pipeline, counts[pipeline.name].by(deadline)))
+    shown = cards(config, names, lambda pipeline: _standing(pipeline, counts[pipeline.name].counted()))
     return _page(request, "overview", cards=shown)
 
 
 @app.get("/pipelines/{dag_id}")
 def report(request: Request, user: GetUserDep, pipeline: Readable) -> Response:
-    standing = _standing(pipeline, _recounter.counted(pipeline))
+    standing = _standing(pipeline, _recounter.begin(pipeline).counted())
     return _page(request, "pipeline", standing=standing, may_review=may(user, "PUT", pipeline.name))
 
 
@@ -75,7 +73,7 @@ def run_report(request: Request, user: GetUserDep, pipeline: Readable, run_id: s
 def review_page(request: Request, pipeline: Editable, skip: Annotated[int, Query(ge=0)] = 0) -> Response:
     if not (scale := scale_of(pipeline.annotator)):
         raise HTTPException(404, f"{pipeline.name} gives no grades, so there are none to review.")
-    counted = _recounter.counted(pipeline)
+    counted = _recounter.begin(pipeline).counted()
     queue = review_queue(pipeline, counted.summary.doubted if counted.summary else [], skip)
     now = _now(pipeline)
     return _page(request, "review", pipeline=pipeline, counted=counted, queue=queue, scale=scale, skipped=skip, now=now)

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from datetime import UTC, date, datetime, timedelta
 from xml.etree import ElementTree
 
@@ -98,10 +99,10 @@ def test_a_slow_count_shows_the_last_one_meanwhile(school, monkeypatch):
         recounting, "current_summary", lambda each: may_finish.wait() and counting.current_summary(each)
     )
     recounter = recounting.Recounter()
-    early = recounter.counted(school.pipeline)
+    early = recounter.begin(school.pipeline).counted()
     may_finish.set()
-    monkeypatch.setattr(recounting, "PATIENCE_SECONDS", 60)
-    late = recounter.counted(school.pipeline)
+    while not (late := recounter.begin(school.pipeline).counted()).is_current:
+        time.sleep(0.1)
     assert [(found.is_current, found.summary.total("pending")) for found in (early, late)] == [(False, 6), (True, 0)]
 
 

@@ -10,7 +10,7 @@ from cefrflow.pipeline.summary import Summary
 from cefrflow.report.standing import Counted
 from cefrflow.store.store import Store
 
-PATIENCE_SECONDS = 0.4
+_PATIENCE_SECONDS = 0.4
 # A count that came too late for a page is kept this long, for that page's next try.
 _KEPT_SECONDS = 5
 
@@ -18,6 +18,7 @@ _KEPT_SECONDS = 5
 class Count:
     def __init__(self, pipeline: Pipeline, future: Future[Summary]) -> None:
         self._pipeline, self._future = pipeline, future
+        self._deadline = time.monotonic() + _PATIENCE_SECONDS
         self._missed, self._ended = False, float("inf")
         future.add_done_callback(lambda _future: setattr(self, "_ended", time.monotonic()))
 
@@ -25,8 +26,8 @@ class Count:
     def is_of_use(self) -> bool:
         return not self._future.done() or (self._missed and time.monotonic() - self._ended < _KEPT_SECONDS)
 
-    def by(self, deadline: float) -> Counted:
-        self._missed = not wait([self._future], max(0, deadline - time.monotonic())).done
+    def counted(self) -> Counted:
+        self._missed = not wait([self._future], max(0, self._deadline - time.monotonic())).done
         if self._missed:
             return Counted(saved_summary(Store(self._pipeline)), is_current=False)
         return Counted(self._future.result())
@@ -44,6 +45,3 @@ class Recounter:
             if not (pipeline.name in self._counts and self._counts[pipeline.name].is_of_use):
                 self._counts[pipeline.name] = Count(pipeline, self._pool.submit(current_summary, pipeline))
             return self._counts[pipeline.name]
-
-    def counted(self, pipeline: Pipeline) -> Counted:
-        return self.begin(pipeline).by(time.monotonic() + PATIENCE_SECONDS)
