@@ -1,13 +1,20 @@
 """Sources, the store and the dataset on a loopback S3."""
 
+from datetime import UTC, datetime
+
 import boto3
 import fsspec
 import pytest
 from moto.server import ThreadedMotoServer
 
+from cefrflow.pipeline.counting import saved_summary
 from cefrflow.pipeline.forget import forget
 from cefrflow.pipeline.upkeep import upkeep
+from cefrflow.report.overview import without_airflow
+from cefrflow.report.verdict import verdict_on
+from cefrflow.store.journal import Entry, Journal
 from support.project import read_dataset
+from support.reviewing import review
 
 
 @pytest.fixture
@@ -44,7 +51,13 @@ def test_nights_erasure_and_upkeep_on_s3(project, bucket, tmp_path):
     bucket.put_object(Key="in/2026-03-01/a.csv", Body="text,elev\nHej på dig.,Sara\nGod dag.,Omar\n".encode())
     project.run()
     assert sorted(published("first")) == [("2026-03-01", "God dag."), ("2026-03-01", "Hej på dig.")]
+    journal, now = Journal(project.pipeline), datetime.now(UTC)
+    assert journal.latest_runs(1) == []
+    journal.add(Entry(run_id="manual__1", step="publish", started=now, ended=now))
+    review(project, "Hej på dig.", "A1")
+    assert verdict_on(without_airflow(project.pipeline)).headline == "The last run went well"
     assert forget(project.pipeline, learners=["Sara"]).source_files == ["s3://school/in/2026-03-01/a.csv"]
+    assert (saved_summary(project.store), project.store.reviews().contents) == (None, [])
     upkeep(project.pipeline)
     assert published("second") == [("2026-03-01", "God dag.")]
     assert (project.run()["commit"], project.ingested["files"], project.computed) == (None, 0, 0)

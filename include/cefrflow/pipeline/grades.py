@@ -35,7 +35,7 @@ def stored_grades(pin: Pin | None, snapshot: Snapshot) -> pl.DataFrame:
 
 def most_doubted(annotator: Annotator, snapshot: Snapshot, grades: pl.DataFrame, count: int) -> list[Doubted]:
     """Of texts with the same words, only one: nobody wants to grade "I don't know" five hundred times."""
-    order = grades.lazy().drop_nulls("doubt").select("input", "doubt").unique("input")
+    order = grades.lazy().drop_nulls(["grade", "doubt"]).select("input", "doubt").unique("input")
     inputs = order.top_k(count, by=["doubt", "input"]).collect()
     if inputs.is_empty():
         return []

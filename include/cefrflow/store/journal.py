@@ -3,6 +3,7 @@
 An operator writes it from the task's own process, so it needs neither polars nor Delta.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, get_args
@@ -42,18 +43,17 @@ class Journal:
 
     def latest_runs(self, count: int) -> list[list[Entry]]:
         """Newest first."""
-        newest = list(self._paths_by_run().values())[:count]
-        return [entries for paths in newest if (entries := self._read(paths))]
+        return self._read(list(self._paths_by_run().values())[:count])
 
     def run(self, run_id: str) -> list[Entry]:
-        return self._read(self._paths_by_run().get(hash_text(run_id), []))
+        return next(iter(self._read([self._paths_by_run().get(hash_text(run_id), [])])), [])
 
     def prune(self) -> None:
         """Whole runs, and never the last one."""
         oldest_kept = f"{self._folder}/{datetime.now(UTC) - _KEEP:{_STAMP}}"
         for paths in list(self._paths_by_run().values())[1:]:
-            if max(paths) < oldest_kept:
-                self._fs.rm(paths)
+            for path in paths if max(paths) < oldest_kept else ():
+                self._fs.rm_file(path)
 
     def _paths_by_run(self) -> dict[str, list[str]]:
         runs: dict[str, list[str]] = {}
@@ -63,13 +63,20 @@ class Journal:
                     runs.setdefault(parts[1], []).append(path)
         return runs
 
-    def _read(self, paths: list[str]) -> list[Entry]:
-        """In order. A step that ran again replaces its earlier attempt, and those of the steps after it."""
-        standing: dict[tuple[int, int], Entry] = {}
-        for _, content in sorted(self._fs.cat(paths, on_error="omit").items() if paths else ()):
-            with suppress(ValidationError):  # half written
-                entry = Entry.model_validate_json(content)
-                place = STEPS.index(entry.step)
-                standing = {key: kept for key, kept in standing.items() if key[0] <= place}
-                standing[place, entry.shard] = entry
-        return [standing[key] for key in sorted(standing)]
+    def _read(self, runs: list[list[str]]) -> list[list[Entry]]:
+        """In one call, which on S3 asks for all the files at once."""
+        wanted = [path for paths in runs for path in paths]
+        contents = dict(zip(wanted, self._fs.cat_ranges(wanted, None, None, on_error="return"), strict=True))
+        return [entries for paths in runs if (entries := _standing(contents[path] for path in sorted(paths)))]
+
+
+def _standing(contents: Iterable[bytes | Exception]) -> list[Entry]:
+    """In order. A step that ran again replaces its earlier attempt, and those of the steps after it."""
+    standing: dict[tuple[int, int], Entry] = {}
+    for content in contents:
+        with suppress(ValidationError):  # half written, or pruned meanwhile
+            entry = Entry.model_validate_json(content if isinstance(content, bytes) else b"")
+            place = STEPS.index(entry.step)
+            standing = {key: kept for key, kept in standing.items() if key[0] <= place}
+            standing[place, entry.shard] = entry
+    return [standing[key] for key in sorted(standing)]
