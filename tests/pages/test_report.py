@@ -3,16 +3,21 @@
 import re
 import threading
 import time
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from xml.etree import ElementTree
 
 import pytest
 
 from cefrflow import samples
+from cefrflow.annotators.calibration import Calibration
+from cefrflow.levels import LEVELS
 from cefrflow.pipeline import counting
 from cefrflow.pipeline.counting import current_summary, saved_summary
 from cefrflow.pipeline.forget import forget
 from cefrflow.pipeline.last_publish import last_publish
+from cefrflow.pipeline.pin import pin_model
+from cefrflow.pipeline.publish import publish
 from cefrflow.pipeline.review_queue import review_queue
 from cefrflow.pipeline.summary import Day
 from cefrflow.pipeline.upkeep import upkeep
@@ -64,14 +69,33 @@ def test_the_counts_agree_with_the_dataset_and_follow_the_store(school):
     assert current_summary(school.configure(annotator={"max_tokens": 50}).pipeline).total("pending") == 12
 
 
+def test_a_new_calibration_regrades_the_dataset_and_the_counts(school):
+    before = saved_summary(school.store)
+    identity = pin_model(school.pipeline.annotator, school.store).identities["model"]
+    fitted = Calibration(kind="prototype", labels=100, temperature=2, reach=0, review_above=9, model=identity)
+    fitted.write(school.folder / "fitted.json")
+    school.configure(annotator={"calibration": str(school.folder / "fitted.json")})
+    after = current_summary(school.pipeline)
+    assert (before.calibrated, after.calibrated, after.days[MARCH[0]].spans) == (False, True, {"1": 3})
+    for reach, widths in [(0, {0}), (1, {5})]:
+        replace(fitted, reach=reach).write(school.folder / "fitted.json")
+        assert publish(school.pipeline)["commit"]
+        assert {LEVELS.index(row["level_high"]) - LEVELS.index(row["level_low"]) for row in school.rows()} == widths
+
+
 def test_the_queue_has_the_least_certain_first_and_each_wording_once(school):
     school.write("again.csv", [{"text": TEXTS[0], "dag": MARCH[3]}])
     school.run()
-    confidence = {row["text"]: row["confidence"] for row in school.rows()}
+    rows = {row["text"]: row for row in school.rows()}
+
+    def expected_miss(text):
+        top = LEVELS.index(rows[text]["level"])
+        return sum(chance * abs(place - top) for place, chance in enumerate(rows[text]["probabilities"]))
+
     doubted = saved_summary(school.store).doubted
     waiting = review_queue(school.pipeline, doubted).waiting
-    assert [text["text"] for text in waiting] == sorted(TEXTS, key=confidence.get)
-    assert max(waiting[0]["chances"]) == pytest.approx(min(confidence.values()), abs=1e-3)
+    assert [text["text"] for text in waiting] == sorted(TEXTS, key=expected_miss, reverse=True)
+    assert waiting[0]["chances"] == pytest.approx(rows[waiting[0]["text"]]["probabilities"], abs=1e-3)
 
     review(school, waiting[0]["text"], "C2")
     forget(school.pipeline, ids=[waiting[1]["id"]])
@@ -153,13 +177,13 @@ def test_the_report_file_stands_alone_and_holds_no_learner_text(school):
     school.write("headless.csv", f"Sara Berg,{TEXTS[0]}\n")
     school.ingest()
     current_summary(school.pipeline)
-    school.configure(annotator={"model": "./gone"})
+    school.configure(annotator={"calibration": "./gone.json"})
     school.config.write_text(school.config.read_text().replace("pipelines:\n", "pipelines:\n  broken: {}\n"))
     school.cli("report")
     page = (school.folder / "report.html").read_text()
     said = (
         "A mistake in the config",
-        "The model cannot be checked",
+        "There is no calibration file",
         "&lt;i&gt;.csv, row 14",
         "No column is called text",
     )

@@ -6,11 +6,12 @@ from datetime import UTC, date, datetime
 import polars as pl
 from pydantic import ValidationError
 
+from cefrflow.annotators.grader import Grader
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import CefrflowError
 from cefrflow.hashing import hash_settings
 from cefrflow.pipeline.grades import most_doubted, stored_grades
-from cefrflow.pipeline.pin import Pin, pin_model
+from cefrflow.pipeline.pin import Pin, saved_pin
 from cefrflow.pipeline.reject_days import rejects_by_day
 from cefrflow.pipeline.summary import Day, Reason, Summary
 from cefrflow.store.store import Store
@@ -30,12 +31,12 @@ def saved_summary(store: Store) -> Summary | None:
 
 
 def current_summary(pipeline: Pipeline) -> Summary:
-    """Counts again only if something has changed. A model that cannot be reached is part of the answer."""
+    """Counts again only if something has changed. A calibration that cannot be used is part of the answer."""
     store = Store(pipeline)
     saved = saved_summary(store)
     try:
-        # With no texts there is nothing to grade, and no reason to ask the Hub for a model.
-        pin = pin_model(pipeline.annotator, store) if store.texts().contents else None
+        # The model that a run last pinned. Looking at a page must not pin another, or need the model's files.
+        pin = saved_pin(pipeline.annotator, store) if store.read_state("model") else None
     except CefrflowError as error:
         known = saved or _count(store, None, Snapshot.without_model(store), "", 0)
         return known.model_copy(update={"model_problem": str(error)})
@@ -74,7 +75,9 @@ def _count(store: Store, pin: Pin | None, snapshot: Snapshot, made_from: str, qu
         days=dict(sorted(days.items())),
         rejected=rejected.height,
         reasons=_reasons(rejected),
-        doubted=most_doubted(pin.annotator, snapshot, rows, queued) if pin else [],
+        doubted=most_doubted(pin.annotator, snapshot, rows, queued)
+        if pin and isinstance(pin.annotator, Grader)
+        else [],
     )
 
 

@@ -1,13 +1,11 @@
 """The grades that a store's raw outputs stand for."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 
-from cefrflow.annotators.annotator import Annotator, Raw
+from cefrflow.annotators.annotator import Raw
+from cefrflow.annotators.grader import Grader
 from cefrflow.pipeline.pin import Pin
-from cefrflow.pipeline.reviews import scale_of
 from cefrflow.pipeline.summary import Doubted
 from cefrflow.store.views import WORDING, Snapshot, latest_results
 
@@ -20,7 +18,7 @@ def stored_grades(pin: Pin | None, snapshot: Snapshot) -> pl.DataFrame:
 
     Where the annotator gives no grades, `grade` is the input's own label.
     """
-    if pin and pin.annotator.is_grader:
+    if pin and isinstance(pin.annotator, Grader):
         graded = _graded(pin.annotator, _results(snapshot.results))
         return snapshot.current.select("day", "input").join(graded.lazy(), on="input", how="left").collect()
     outcomes = snapshot.outcomes.lazy().select("input", "failed")
@@ -33,7 +31,7 @@ def stored_grades(pin: Pin | None, snapshot: Snapshot) -> pl.DataFrame:
     return rows.with_columns(grade=pl.col("label").replace_strict(labels, grades, return_dtype=pl.String))
 
 
-def most_doubted(annotator: Annotator, snapshot: Snapshot, grades: pl.DataFrame, count: int) -> list[Doubted]:
+def most_doubted(annotator: Grader, snapshot: Snapshot, grades: pl.DataFrame, count: int) -> list[Doubted]:
     """Of texts with the same words, only one: nobody wants to grade "I don't know" five hundred times."""
     order = grades.lazy().drop_nulls(["grade", "doubt"]).select("input", "doubt").unique("input")
     inputs = order.top_k(count, by=["doubt", "input"]).collect()
@@ -42,23 +40,25 @@ def most_doubted(annotator: Annotator, snapshot: Snapshot, grades: pl.DataFrame,
     chosen = pl.col("input").is_in(inputs["input"].to_list())
     results = _results(snapshot.results.filter(chosen))
     texts = snapshot.current.filter(chosen).select("input", "id", "revision", WORDING).collect()
+    chances = pl.Series("chances", annotator.scale.probabilities(_raw(results), annotator.temperature).round(3))
     rows = (
         texts.sort("revision", "id")
         .unique("wording", keep="first")
-        .join(_columns(annotator, results).with_columns(results["input"]), on="input")
+        .join(_columns(annotator, results).with_columns(results["input"], chances), on="input")
         .join(inputs, on="input")
         .sort("doubt", "id", descending=[True, False])
     )
-    scale = scale_of(annotator)
-    return [Doubted(**row, chances=_chances(row, scale)) for row in rows.head(count).to_dicts()]
+    return [Doubted(**row) for row in rows.head(count).to_dicts()]
 
 
 def _results(results: pl.LazyFrame) -> pl.DataFrame:
     return latest_results(results.select("input", "computed_at", "failed", "tokens", "flags", "raw").collect())
 
 
-def _graded(annotator: Annotator, results: pl.DataFrame) -> pl.DataFrame:
-    low, high = (pl.col(end).cast(pl.Enum(scale_of(annotator))).to_physical().cast(pl.Int32) for end in ("low", "high"))
+def _graded(annotator: Grader, results: pl.DataFrame) -> pl.DataFrame:
+    low, high = (
+        pl.col(end).cast(pl.Enum(annotator.scale.names)).to_physical().cast(pl.Int32) for end in ("low", "high")
+    )
     parts = [pl.DataFrame(schema={"input": pl.String, "failed": pl.Boolean, **_GRADED})]
     for rows in results.filter(~pl.col("failed")).iter_slices(_ROWS_AT_A_TIME):
         doubt = pl.Series(annotator.doubt(_raw(rows)), dtype=pl.Float64)
@@ -69,7 +69,7 @@ def _graded(annotator: Annotator, results: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([*parts, results.filter("failed").select("input", "failed")], how="diagonal")
 
 
-def _columns(annotator: Annotator, results: pl.DataFrame) -> pl.DataFrame:
+def _columns(annotator: Grader, results: pl.DataFrame) -> pl.DataFrame:
     """As they would be published, with the grade and the ends of its range as text."""
     columns = annotator.results(_raw(results), results["tokens"].to_arrow(), results["flags"].to_arrow())
     name = annotator.counted_column
@@ -79,11 +79,3 @@ def _columns(annotator: Annotator, results: pl.DataFrame) -> pl.DataFrame:
 
 def _raw(results: pl.DataFrame) -> Raw:
     return np.asarray(results["raw"].explode().to_numpy().reshape(results.height, -1))
-
-
-def _chances(row: dict[str, Any], scale: tuple[str, ...]) -> list[float]:
-    if "probabilities" in row:
-        return [round(chance, 3) for chance in row["probabilities"]]
-    squares = ((np.array(scale, float) - row["mu"]) / max(row["sigma"], 1e-6)) ** 2
-    density = np.exp((squares.min() - squares) / 2)
-    return [round(chance, 3) for chance in (density / density.sum()).tolist()]

@@ -8,15 +8,14 @@ from deltalake.exceptions import CommitFailedError
 from pydantic import BaseModel, ConfigDict
 
 from cefrflow.annotators.annotator import Annotator
+from cefrflow.annotators.grader import Grader
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import CefrflowError, InputError
-from cefrflow.levels import LEVELS
 from cefrflow.store.schemas import CURRENT, REVIEWS
 from cefrflow.store.store import Store
 from cefrflow.store.table import Table, retrying
 from cefrflow.store.views import standing_texts, with_reviews
 
-_SCALES = {"level": LEVELS, "band": tuple(f"{half / 2:.1f}" for half in range(19))}
 # Each review is a file, and every page reads them all.
 _MOST_FILES = 40
 
@@ -36,7 +35,7 @@ class Review(BaseModel):
 
 def scale_of(annotator: Annotator) -> tuple[str, ...]:
     """The grades that it gives, lowest first. Empty if it gives none."""
-    return _SCALES.get(annotator.counted_column, ())
+    return annotator.scale.names if isinstance(annotator, Grader) else ()
 
 
 def record_review(pipeline: Pipeline, review: Review, reviewer: str) -> None:
