@@ -62,7 +62,9 @@ def _model(pipeline: Pipeline) -> str:
     """Loading is the only real test of access, memory and agreement with plain Transformers."""
     language_flags([], pipeline.language or "any")
     pin = pin_model(pipeline.annotator, Store(pipeline))
-    hardware = pipeline.annotator.load(pin.checkpoints).engine.hardware
+    hardware = pin.annotator.load(pin.checkpoints).hardware
+    if hardware is None:
+        return f"{pin.label} runs on a server"
     free = hardware.free_bytes()
     return f"{pin.label} runs on {hardware}" + (f", with {free / 1e9:.1f} GB to spare" if free else "")
 

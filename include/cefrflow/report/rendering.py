@@ -44,6 +44,8 @@ _TEMPLATES.globals |= {
     "grade_colours": lambda scale: colours_of(scale, GRADES),
     "STEPS": STEPS,
 }
+for _name in _TEMPLATES.list_templates(["j2"]):  # compiled now, or the first visitor would wait for it
+    _TEMPLATES.get_template(_name)
 
 
 def render(page: str, root: str | None, **values: Any) -> str:
