@@ -39,7 +39,7 @@ FIRST_DAY = date(2025, 1, 1)
 # The peak that wait4 reports can be inherited from this process, so the worker reads its own.
 WORKER = """
 import os, re, sys
-from cefrflow.pipeline import worker
+from cefrflow import worker
 leave = os._exit
 def report(status):
     print("PEAK", re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr, flush=True)

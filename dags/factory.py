@@ -23,6 +23,7 @@ from cefrflow.operators import (
     TrainOperator,
     UpkeepOperator,
 )
+from cefrflow.plugins.addresses import PIPELINE_TAG
 
 _TONIGHT_FIRST = "cefrflow.plugins.plugin.TonightFirst"
 _SUNDAY_NOON = "0 12 * * 0"
@@ -46,7 +47,7 @@ def _pipeline_dag(config: Config, pipeline: Pipeline) -> DAG:
     summary = f"Annotates with {pipeline.annotator.kind}, and publishes to {pipeline.publish.repo or 'a folder'}."
     schedule = pipeline.schedule if pipeline.enabled else None
     step: dict[str, Any] = {"pipeline": pipeline.name, "config": str(config.path)}
-    with _dag(config, pipeline.name, schedule, description=summary, params=params) as dag:
+    with _dag(config, pipeline.name, schedule, PIPELINE_TAG, description=summary, params=params) as dag:
         ingest = IngestOperator(task_id="ingest", max_active_tis_per_dag=1, **step)
         plan = PlanOperator(task_id="plan", **step)
         annotate = AnnotateOperator.partial(task_id="annotate", **_on_a_gpu(), **step).expand(shard=plan.output)
@@ -77,7 +78,7 @@ def _mistake_dag(config: Config, name: str) -> DAG:
     dag_id = re.sub(r"[^\w.-]+|\.\.+", "_", name)[:100] or "unnamed"
     if dag_id != name or name == UPKEEP_DAG:
         dag_id += ".misnamed"
-    with _dag(config, dag_id, NIGHTLY, description=config.mistakes[name][:2000], tags=["cefrflow", "mistake"]) as dag:
+    with _dag(config, dag_id, NIGHTLY, PIPELINE_TAG, "mistake", description=config.mistakes[name][:2000]) as dag:
         IngestOperator(task_id="ingest", pipeline=name, config=str(config.path))
     return dag
 
@@ -91,7 +92,7 @@ def _upkeep_dag(config: Config) -> DAG:
     return dag
 
 
-def _dag(config: Config, dag_id: str, schedule: str | None, **arguments: Any) -> DAG:
+def _dag(config: Config, dag_id: str, schedule: str | None, *tags: str, **arguments: Any) -> DAG:
     return DAG(
         dag_id,
         # A plain cron string gives each run an interval of zero width, which a backfill could not turn into a day.
@@ -104,7 +105,8 @@ def _dag(config: Config, dag_id: str, schedule: str | None, **arguments: Any) ->
         # On the DAG, because a task's own callback does not fire when the task is killed.
         on_failure_callback=_notifier(config),
         default_args={"retries": 2, "retry_delay": timedelta(minutes=2), "weight_rule": _TONIGHT_FIRST},
-        **{"tags": ["cefrflow"], **arguments},
+        tags=["cefrflow", *tags],
+        **arguments,
     )
 
 

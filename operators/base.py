@@ -90,7 +90,7 @@ class WorkerOperator(BaseOperator):
 
     def _run_child(self, request: dict[str, Any], environment: dict[str, str]) -> Any:
         # -P keeps the working folder off the import path.
-        command = [sys.executable, "-P", "-m", "cefrflow.pipeline.worker"]
+        command = [sys.executable, "-P", "-m", "cefrflow.worker"]
         pipe = subprocess.PIPE
         environment = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1", **environment}
         with subprocess.Popen(

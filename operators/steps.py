@@ -54,6 +54,7 @@ class AnnotateOperator(ReportedOperator):
     """Runs the model over one shard, on a GPU if the worker has one."""
 
     step = "annotate"
+    runs_the_model = True
     template_fields: Sequence[str] = (*StepOperator.template_fields, "shard")
 
     def __init__(self, *, shard: Any, **kwargs: Any) -> None:

@@ -6,6 +6,7 @@ from airflow.sdk import conf
 
 PREFIX = "/cefrflow"
 NAV_ROUTE = "cefrflow"
+PIPELINE_TAG = "cefrflow-pipeline"  # DAGs that have it get a Report tab
 
 
 def airflow_path() -> str:

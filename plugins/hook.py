@@ -3,6 +3,7 @@
 from airflow.sdk import BaseHook
 from airflow.sdk.exceptions import AirflowNotFoundException
 
+from cefrflow.config.settings import DEFAULT_HUB_CONNECTION
 from cefrflow.errors import ConfigError
 
 
@@ -10,7 +11,7 @@ class HuggingFaceHook(BaseHook):
     """The connection's password is the token. Airflow masks it in logs."""
 
     conn_name_attr = "hub_conn_id"
-    default_conn_name = "huggingface_default"
+    default_conn_name = DEFAULT_HUB_CONNECTION
     conn_type = "huggingface"
     hook_name = "Hugging Face Hub"
 

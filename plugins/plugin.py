@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 from airflow.plugins_manager import AirflowPlugin
 from airflow.task.priority_strategy import PriorityWeightStrategy
 
-from cefrflow.plugins.addresses import NAV_ROUTE, PREFIX, airflow_path
+from cefrflow.plugins.addresses import NAV_ROUTE, PIPELINE_TAG, PREFIX, airflow_path
 
 if TYPE_CHECKING:
     from airflow.models.taskinstance import TaskInstance
 
 _PAGES = airflow_path() + PREFIX
-_OUR_DAGS = {"dag.tags.name": ["cefrflow"]}
+_OUR_DAGS = {"dag.tags.name": [PIPELINE_TAG]}
 
 
 class TonightFirst(PriorityWeightStrategy):

@@ -132,3 +132,22 @@ print("RESULT", json.dumps([run.state, list({{"torch", "sklearn"}} & sys.modules
     project.configure(annotator={"kind": "features", "model": "./models/mine"}).write("a.csv", TEXTS)
     project.run()
     assert project.column("calibrated") == [True] * 3
+
+
+def test_a_shard_s_process_sees_only_a_gpu_that_is_free(project, monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    seen = in_airflow(
+        project,
+        f"""
+import json
+from cefrflow.gpus import least_busy_gpu
+from cefrflow.operators import AnnotateOperator, GateOperator, base
+base.HuggingFaceHook.environment = lambda _hook: {{}}
+base.WorkerOperator._run_child = lambda _self, _request, environment: environment["CUDA_VISIBLE_DEVICES"]
+steps = AnnotateOperator(task_id="a", pipeline="{NAME}", shard=None), GateOperator(task_id="g", pipeline="{NAME}")
+with least_busy_gpu():
+    print("RESULT", json.dumps([step.execute({{}}) for step in steps]))
+""",
+    )
+    assert seen == ["5", "4,5"]

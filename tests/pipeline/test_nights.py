@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,7 @@ from cefrflow.pipeline.publish import publish
 from cefrflow.pipeline.upkeep import upkeep
 from cefrflow.publishing import notes
 from cefrflow.publishing.parquet import shuffled_order
+from cefrflow.store.journal import Entry, Journal
 from support import plain
 from support.project import Project
 
@@ -267,3 +269,16 @@ def test_upkeep_compacts_and_changes_no_dataset(days):
     shutil.rmtree(days.dataset)
     days.run()
     assert days.rows() == before
+
+
+def test_shards_grow_to_ten_minutes_once_the_model_s_pace_is_known(project, monkeypatch):
+    monkeypatch.setattr("cefrflow.pipeline.plan._LEAST_SHARD_SIZE", 5)
+    project.write("a.csv", [f"Mening nummer {number}." for number in range(40)])
+    project.ingest()
+    planned, now = plan(project.pipeline), datetime.now(UTC)
+    assert len(planned["shards"]) == 8
+    for run_id, model, seconds in (("other", "another model", 1), ("same", planned["model"], 300)):
+        for step, result in (("plan", {"model": model}), ("annotate", {"texts": 10, "seconds": seconds})):
+            now += timedelta(seconds=1)
+            Journal(project.pipeline).add(Entry(run_id=run_id, step=step, started=now, ended=now, result=result))
+    assert [shard["texts"] for shard in plan(project.pipeline)["shards"]] == [20, 20]

@@ -6,7 +6,8 @@ import signal
 import sys
 import threading
 
-from cefrflow.pipeline import annotate, ingest, publish, worker  # noqa: F401 - so that the time goes to the step itself
+from cefrflow import worker
+from cefrflow.pipeline import annotate, ingest, publish  # noqa: F401 - so that the time goes to the step itself
 
 if sys.argv[1:] == ["annotate"]:
     from transformers import BertModel  # noqa: F401

@@ -143,7 +143,7 @@ class Project:
     def cli(self, *arguments, **options):
         return cefrflow(*arguments, cwd=self.folder, **options)
 
-    def start_step(self, step, env=None, launcher=("-m", "cefrflow.pipeline.worker"), **arguments):
+    def start_step(self, step, env=None, launcher=("-m", "cefrflow.worker"), **arguments):
         """The worker process that an operator would start."""
         worker = subprocess.Popen(
             [sys.executable, *launcher],

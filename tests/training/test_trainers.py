@@ -13,7 +13,7 @@ from cefrflow.errors import ConfigError, InputError, ModelError
 from cefrflow.training import trials
 from cefrflow.training.options import Options
 from cefrflow.training.train import train
-from support import plain
+from support import plain, tiny_models
 from support.project import write
 
 SWEDISH = samples.read("swedish")
@@ -91,6 +91,27 @@ def test_a_band_model_learns_and_loads_by_the_card_s_method(tmp_path, qwen, opti
     assert np.abs(np.array(table["mu"]) - [row["label"] for row in MARKED]).mean() < 0.5
     adapter = load_file(result.folder / "adapter_model.safetensors")
     assert sum(bool(value.any()) for name, value in adapter.items() if "lora_B" in name) == 7 * options.get("blocks", 0)
+
+
+@pytest.mark.parametrize("kind", ["prototype", "band", "features"])
+def test_training_in_bf16_saves_float32_weights_that_grade(tmp_path, bert, qwen, kind):
+    rows, base = (MARKED[:12], qwen) if kind == "band" else (ENDS[::3], bert)
+    options = Options(base=str(base), precision="bf16", **{} if kind == "features" else {"epochs": 1, "blocks": 2})
+    folder = train(kind, [write(tmp_path / "a.csv", rows)], tmp_path / "model", options).folder
+    (weights,) = folder.glob("*.safetensors")
+    assert torch.bfloat16 not in {tensor.dtype for tensor in load_file(weights).values()}
+    given = cefrflow.load(kind, folder).annotate([row["text"] for row in rows], ["Why?"] * len(rows))
+    truth = [row["label"] if kind == "band" else row["label"] == "C2" for row in rows]
+    assert np.corrcoef(given["mu" if kind == "band" else "expected_level"], truth)[0, 1] > 0.7
+
+
+@pytest.mark.parametrize("family", ["distilbert", "mpnet", "deberta-v2", "gpt2"])
+def test_other_families_can_be_fine_tuned(tmp_path, family):
+    shape = tiny_models.SHAPE | {"num_hidden_layers": 3}
+    base = tiny_models.save_model(tmp_path / "base", family, **shape)
+    folder = trained(tmp_path, "prototype", ENDS[::3], base=str(base), epochs=1).folder
+    expected = cefrflow.load("prototype", folder).annotate([ENDS[0]["text"], ENDS[-1]["text"]])["expected_level"]
+    assert expected[0].as_py() < expected[1].as_py()
 
 
 @pytest.mark.parametrize("kind", ["prototype", "band", "features"])

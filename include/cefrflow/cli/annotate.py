@@ -7,8 +7,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cefrflow.cli.options import Encoding, LabelColumn, ModelName, QuestionColumn, Settings, TextColumn
-from cefrflow.cli.terminal import counted, progress_bar, say
+from cefrflow.cli.terminal import progress_bar, say
 from cefrflow.errors import ConfigError
+from cefrflow.wording import plural
 
 
 def annotate(
@@ -56,7 +57,7 @@ def annotate(
             annotator.load(annotator.locate()), inputs, language, start("Annotating", inputs.roles.height)
         )
     if output:
-        say(f"Wrote {counted(write_tables([table], output), 'row')} to {output}.")
+        say(f"Wrote {plural(write_tables([table], output), 'row')} to {output}.")
     else:
         annotating.print_json_lines(records(table))
     if flagged := annotating.flag_counts(table):

@@ -7,8 +7,9 @@ from typer import Option
 
 from cefrflow.cli.options import ConfigFile, PipelineName, SomePipeline
 from cefrflow.cli.report import publish_lines
-from cefrflow.cli.terminal import counted, progress_bar, say
+from cefrflow.cli.terminal import progress_bar, say
 from cefrflow.errors import CefrflowError, ConfigError, some
+from cefrflow.wording import plural
 
 _REJECTS_SHOWN = 20
 
@@ -54,7 +55,7 @@ def export(
     check_output(output)
     with Access(config) as access, access.pipeline(name) as pipeline, progress_bar("Exporting"):
         rows = write_tables([all_rejects(pipeline).to_arrow()] if rejects else dataset_tables(pipeline), output)
-    say(f"Wrote {counted(rows, 'row')} to {output}.")
+    say(f"Wrote {plural(rows, 'row')} to {output}.")
 
 
 def publish(name: PipelineName, config: ConfigFile = None) -> None:
@@ -97,7 +98,7 @@ def forget(
             except (CefrflowError, OSError) as error:  # one pipeline's trouble must not spare the others
                 unfinished.append(f"{chosen}: {error}")
                 continue
-            stored, published = counted(gone.texts, "stored text"), counted(gone.published_rows, "published row")
+            stored, published = plural(gone.texts, "stored text"), plural(gone.published_rows, "published row")
             say(f"{chosen}: erased {stored} and {published}.")
             if not (gone.texts or gone.published_rows or gone.source_files):
                 say("  Nothing matched. Check the spelling; --learner also needs columns.learner in the config.")

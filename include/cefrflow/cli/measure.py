@@ -19,7 +19,8 @@ from cefrflow.cli.options import (
     Settings,
     TextColumn,
 )
-from cefrflow.cli.terminal import counted, progress_bar, say
+from cefrflow.cli.terminal import progress_bar, say
+from cefrflow.wording import plural
 
 GraderKind = Annotated[str, Argument(help="prototype, band or features.")]
 
@@ -50,7 +51,7 @@ def calibrate(
 
         origins, columns = labelled(given)
         done = measuring.calibrate(grader(given), origins, output, columns, encoding, progress)
-    say(f"Calibrated on {counted(done.fitted.labels, 'label')}. Saved in {done.path}.")
+    say(f"Calibrated on {plural(done.fitted.labels, 'label')}. Saved in {done.path}.")
     for why, count in done.left_out.items():
         say(f"  Left out {count:,} that {why}.")
     for when, scores in (("Before", done.before), ("Now", done.after)):
@@ -90,7 +91,7 @@ def evaluate(
     if as_json:
         print(json.dumps(scores, indent=2))
     else:
-        say(f"{counted(scores['texts'], 'text')}. The ranges are {'' if scores['calibrated'] else 'not '}calibrated.")
+        say(f"{plural(scores['texts'], 'text')}. The ranges are {'' if scores['calibrated'] else 'not '}calibrated.")
         print_scores(scores)
     cautions = {
         "skipped": "Rows with no usable text, label or grade, left out",

@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cefrflow.cli.options import ConfigFile, SomePipeline
-from cefrflow.cli.terminal import counted, say
+from cefrflow.cli.terminal import say
 from cefrflow.errors import CefrflowError, ConfigError
+from cefrflow.wording import plural
 
 
 def init(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path()) -> None:
@@ -55,7 +56,7 @@ def check(name: SomePipeline = None, config: ConfigFile = None) -> None:
         if access.config.notify:
             access.airflow.parse_dags()
     if failures:
-        raise CefrflowError(f"{counted(failures, 'check')} failed.")
+        raise CefrflowError(f"{plural(failures, 'check')} failed.")
 
 
 def up(

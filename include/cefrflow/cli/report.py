@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from cefrflow.cli.terminal import counted
+from cefrflow.wording import plural
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -33,7 +33,7 @@ class RunWatcher:
                 for key in ("edited", "repeated", "removed", "rejected", "refused")
                 if ingested[key]
             ]
-            read = f"{counted(ingested['rows'], 'row')} from {counted(ingested['files'], 'changed file')}"
+            read = f"{plural(ingested['rows'], 'row')} from {plural(ingested['files'], 'changed file')}"
             hint = ". `cefrflow status` gives the reasons" if ingested["rejected"] else ""
             yield f"Read {read}: {ingested['new']:,} new{''.join(others)}{hint}."
         for plan in self.results.get("plan", []):
@@ -42,13 +42,13 @@ class RunWatcher:
             elif shards := [shard for shard in self.results.get("annotate", []) if shard["texts"]]:
                 texts, seconds = (sum(shard[key] for shard in shards) for key in ("texts", "seconds"))
                 where = f"{plan['model']} on {shards[0]['hardware']}"
-                yield f"Annotated {counted(texts, 'text')} in {seconds:.1f} s with {where}."
+                yield f"Annotated {plural(texts, 'text')} in {seconds:.1f} s with {where}."
         for published in self.results.get("publish", []):
             yield from publish_lines(published)
 
 
 def publish_lines(published: Mapping[str, Any]) -> Iterator[str]:
-    rows = counted(published["rows"], "row")
+    rows = plural(published["rows"], "row")
     if published["commit"]:
         link = "" if published["commit"] == published["destination"] else f" ({published['commit']})"
         yield f"Published {rows} to {published['destination']}{link}."

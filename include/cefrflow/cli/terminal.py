@@ -21,10 +21,6 @@ def say(text: object = "") -> None:
     print(printable(text), flush=True)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 @contextmanager
 def progress_bars() -> Iterator["Progress"]:
     """On a copy of standard error, so they stay on screen while Airflow's output goes to its log."""

@@ -15,7 +15,8 @@ from cefrflow.cli.options import (
     QuestionColumn,
     TextColumn,
 )
-from cefrflow.cli.terminal import counted, progress_bar, say
+from cefrflow.cli.terminal import progress_bar, say
+from cefrflow.wording import plural
 
 Public = Annotated[bool, Option("--public", help="Allow a repo that is public. It never makes one public.")]
 
@@ -59,10 +60,10 @@ def train(
         if push_to:
             pushing.require_repo(push_to, public=public)
         trained = training.train(kind, origins, output, options, columns, encoding, progress)
-    skipped = f", skipping {counted(trained.skipped, 'row')} with no usable text or label" if trained.skipped else ""
-    say(f"Trained {kind} on {counted(trained.examples, 'text')}{skipped}. Saved in {trained.folder}.")
+    skipped = f", skipping {plural(trained.skipped, 'row')} with no usable text or label" if trained.skipped else ""
+    say(f"Trained {kind} on {plural(trained.examples, 'text')}{skipped}. Saved in {trained.folder}.")
     if scores := trained.evaluation:
-        say(f"On {counted(scores['texts'], 'text')} that the model grading them had not seen:")
+        say(f"On {plural(scores['texts'], 'text')} that the model grading them had not seen:")
         print_scores(scores)
     if kind != "probe" and not scores.get("calibrated"):
         say("There are too few labels to calibrate its ranges. `cefrflow calibrate` does that when you have more.")

@@ -164,7 +164,7 @@ class PipelineSettings(Section):
     split: Literal["sentences"] | None = None
     language: Annotated[str, Field(pattern=r"^([a-z]{2}|any)$")] | None = None
     annotator: Annotated[Annotator, PlainValidator(_annotator)]
-    shard_size: Annotated[int, Field(ge=1)] = 20_000
+    shard_size: Annotated[int, Field(ge=1)] | None = None
     gate: Gate = Gate()
     publish: Publish = Publish()
     hub_connection: Name = DEFAULT_HUB_CONNECTION

@@ -1,12 +1,13 @@
 """Runs a Transformers model up to one layer and pools it: the fast way, and the plain way to check it against."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 from transformers import PreTrainedModel
 
 from cefrflow.engine import architectures
@@ -38,14 +39,21 @@ class _LayerReached(Exception):
     """Carries a block's input out of the model's own loop."""
 
 
-def _stop(_block: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    raise _LayerReached(args[0] if args else kwargs["hidden_states"])
+def _on_input(block: nn.Module, take: Callable[[Tensor], None]) -> RemovableHandle:
+    return block.register_forward_pre_hook(
+        lambda _block, args, kwargs: take(args[0] if args else kwargs["hidden_states"]), with_kwargs=True
+    )
+
+
+def _stop(states: Tensor) -> None:
+    raise _LayerReached(states)
 
 
 class Backbone:
     """`layer` indexes Transformers' `hidden_states`: 0 is the embeddings, and only the last has the final norm."""
 
     def __init__(self, model: PreTrainedModel, layer: int, pooling: Pooling, hardware: Hardware) -> None:
+        self.whole = model
         self.model: Any = model.get_encoder() if model.config.is_encoder_decoder else model
         self.depth: int = model.config.get_text_config(encoder=True).num_hidden_layers
         if not -self.depth - 1 <= layer <= self.depth:
@@ -94,11 +102,20 @@ class Backbone:
             states = self.states(batch, self.layer)
         return states[batch.last_slots] if self.pooling == "last" else batch.mean(states)
 
+    def means(self, batch: Batch, layers: list[int]) -> Tensor:
+        """Texts x layers x width, from one pass. `layers` must rise."""
+        found: list[Tensor] = []
+        with ExitStack() as hooks:
+            for block in (list(self.blocks or ())[layer] for layer in layers[:-1]):
+                hooks.enter_context(_on_input(block, lambda states: found.append(batch.mean(states))))
+            last = batch.mean(self.states(batch, layers[-1]))
+        return torch.stack([*found, last], dim=1)
+
     def states(self, batch: Batch, layer: int) -> Tensor:
         """Slots x width. Later blocks are not run."""
         with ExitStack() as hooks:
             if self.blocks and layer < self.depth:
-                hooks.enter_context(self.blocks[layer].register_forward_pre_hook(_stop, with_kwargs=True))
+                hooks.enter_context(_on_input(self.blocks[layer], _stop))
             try:
                 output = self.model(**batch.inputs, output_hidden_states=not self.blocks)
             except _LayerReached as reached:

@@ -11,11 +11,15 @@ from cefrflow.config.settings import Pipeline
 from cefrflow.errors import ConfigError, some
 from cefrflow.pipeline.model_copies import share_model
 from cefrflow.pipeline.pin import pin_model
+from cefrflow.store.journal import Journal
 from cefrflow.store.store import Store
 from cefrflow.store.views import Snapshot
 
 # Well under Airflow's limit of 1,024 mapped tasks.
 _MOST_SHARDS = 256
+# A shard pays for starting Python and loading the model, so a fast device needs large ones.
+_LEAST_SHARD_SIZE, _SHARD_SECONDS = 20_000, 600
+_RUNS_REMEMBERED = 30
 
 
 class Shard(TypedDict):
@@ -49,7 +53,7 @@ def plan(
     computed_after = time.time_ns() if recompute else 0
     days = _within(first_day, last_day)
     inputs = snapshot.pending(computed_after).filter(days).select("input").unique().sort("input").collect()["input"]
-    count = min(math.ceil(len(inputs) / pipeline.shard_size), _MOST_SHARDS)
+    count = min(math.ceil(len(inputs) / _shard_size(pipeline, pin.label, len(inputs))), _MOST_SHARDS)
     ranges = (inputs[len(inputs) * number // count : len(inputs) * (number + 1) // count] for number in range(count))
     shards = [
         Shard(
@@ -80,6 +84,18 @@ def belongs_to(shard: Shard) -> pl.Expr:
         pl.col("revision") <= shard["revision"],
         pl.col("input").is_between(pl.lit(shard["first_input"]), pl.lit(shard["last_input"])),
     )
+
+
+def _shard_size(pipeline: Pipeline, model: str, pending: int) -> float:
+    """Unless it is set, ten minutes' work at the pace of this model's recent shards."""
+    if pipeline.shard_size or pending <= _LEAST_SHARD_SIZE:
+        return pipeline.shard_size or _LEAST_SHARD_SIZE
+    texts, seconds = 0, 0.0
+    for run in Journal(pipeline).latest_runs(_RUNS_REMEMBERED):
+        if any(entry.step == "plan" and entry.result and entry.result["model"] == model for entry in run):
+            for shard in (entry.result for entry in run if entry.step == "annotate" and entry.result):
+                texts, seconds = texts + shard["texts"], seconds + shard["seconds"]
+    return max(_LEAST_SHARD_SIZE, _SHARD_SECONDS * texts / max(seconds, 1))
 
 
 def _within(first_day: str | None, last_day: str | None) -> pl.Expr:

@@ -8,8 +8,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from cefrflow import wording
 from cefrflow.publishing.charts import GRADES, colours_of
-from cefrflow.report import days, trends, wording
+from cefrflow.report import days, trends
 from cefrflow.report.verdict import verdict_on
 from cefrflow.store.journal import STEPS
 

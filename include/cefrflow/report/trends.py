@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from cefrflow import wording
 from cefrflow.levels import LEVELS
 from cefrflow.pipeline.reviews import scale_of
 from cefrflow.pipeline.summary import Summary
 from cefrflow.publishing.charts import DOUBT, GRADES, Chart, Ramp, by_period, colours_of
-from cefrflow.report import wording
 from cefrflow.report.standing import Standing
 
 _RATE, _RATE_COLOUR = "texts a minute", "#3489d1"

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from croniter import croniter
 
 from cefrflow.report.standing import Standing
-from cefrflow.report.wording import plural
+from cefrflow.wording import plural
 
 Tone = Literal["bad", "warn", "busy", "good", "idle"]
 WORST_FIRST: tuple[Tone, ...] = get_args(Tone)

@@ -97,8 +97,9 @@ class _Training:
         start = "A two-layer head on the last token's state started as a ridge regression."
         if self.task.options.frozen:
             return f"{start} Nothing was tuned, so the adapter is all zeros."
+        tuned = f"the top {len(self.tuner.blocks)} of {self.engine.backbone.depth} blocks"
         weighted = " with inverse-frequency weights" if self.task.options.recipe == "published" else ""
-        return f"{start} It was trained with a LoRA on the top {len(self.tuner.blocks)} blocks, on beta-NLL{weighted}."
+        return f"{start} It was trained with a LoRA on {tuned}, on beta-NLL{weighted}."
 
     def save(self, head: ScaledHead, temperature: float) -> None:
         folder = self.task.folder

@@ -89,7 +89,7 @@ class _Training:
         )
 
     def save(self, head: Head, offsets: np.ndarray, temperature: float) -> None:
-        encoder, folder = self.engine.backbone.model, self.task.folder
+        encoder, folder = self.engine.backbone.whole, self.task.folder
         tensors = {f"encoder.{name}": tensor.to("cpu", copy=True) for name, tensor in encoder.state_dict().items()}
         save_file(tensors | {"prototypes": head.prototypes.detach().contiguous()}, folder / "model.safetensors")
         self.engine.tokenizer.save(folder)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,14 +63,8 @@ class Tuner:
         """Layers x rows x width: the mean states of several layers, from one pass."""
 
         def pool(_rows: list[int], batch: Batch) -> Tensor:
-            means = []
-            with ExitStack() as hooks, fast_arithmetic(self._hardware):
-                for block in (list(self._backbone.blocks or ())[layer] for layer in layers[:-1]):
-                    hooks.enter_context(
-                        block.register_forward_pre_hook(lambda _, inputs: means.append(batch.mean(inputs[0])))
-                    )
-                last = batch.mean(self._backbone.states(batch, layers[-1]))
-            return torch.stack([*means, last], dim=1)
+            with fast_arithmetic(self._hardware):
+                return self._backbone.means(batch, layers)
 
         return self._gathered(rows, pool, on_progress).transpose(0, 1)
 

@@ -1,4 +1,4 @@
-"""Numbers and times as a page says them."""
+"""Numbers and times as a page or a message says them."""
 
 from datetime import date, datetime, timedelta
 

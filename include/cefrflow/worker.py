@@ -1,4 +1,4 @@
-"""The child process in which a step runs: `python -m cefrflow.pipeline.worker`. It never imports Airflow.
+"""The child process in which a step runs: `python -m cefrflow.worker`. It never imports Airflow.
 
 It reads one JSON request from standard input, logs to standard error, and writes JSON events to standard output.
 It ends when standard input closes, so it cannot outlive its task, even after a SIGKILL.
