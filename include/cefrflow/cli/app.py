@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cefrflow.cli import annotate, data, demo, html_report, measure, project, run, train
+from cefrflow.cli import annotate, data, demo, measure, project, report, run, train
 from cefrflow.errors import CefrflowError
 
 app = typer.Typer(
@@ -27,7 +27,7 @@ for command in (
     measure.evaluate,
     train.push,
     data.status,
-    html_report.report,
+    report.report,
     data.export,
     data.publish,
     data.forget,

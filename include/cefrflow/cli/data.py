@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from cefrflow.cli.options import ConfigFile, PipelineName, SomePipeline
-from cefrflow.cli.report import publish_lines
 from cefrflow.cli.terminal import progress_bar, say
+from cefrflow.cli.watching import publish_lines
 from cefrflow.errors import CefrflowError, ConfigError, some
 from cefrflow.wording import plural
 

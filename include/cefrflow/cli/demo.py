@@ -11,7 +11,7 @@ from typing import Annotated
 from typer import Argument
 
 from cefrflow import samples
-from cefrflow.cli.html_report import report
+from cefrflow.cli.report import report
 from cefrflow.cli.run import run_and_report
 from cefrflow.cli.terminal import progress_bar, say
 from cefrflow.errors import ConfigError

@@ -1,58 +1,30 @@
-"""A run's steps as a progress bar while it lasts, and as a few lines afterwards."""
+"""`cefrflow report`."""
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Annotated
 
-from cefrflow.wording import plural
+from typer import Option
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
-
-class RunWatcher:
-    def __init__(self, bars: "Progress", name: str) -> None:
-        self._bars, self._name = bars, name
-        self._task = bars.add_task(f"{name}: starting Airflow", total=None)
-        self.results: dict[str, list[Any]] = {}
-        self.errors: list[str] = []
-
-    def __call__(self, event: dict[str, Any]) -> None:
-        step = event["step"]
-        self._bars.update(self._task, description=f"{self._name}: {step}", advance=event.get("progress", 0))
-        if "error" in event:
-            self.errors.append(f"{step} failed: {event['error']}")
-        if "result" in event:
-            self.results.setdefault(step, []).append(event["result"])
-            if step == "plan":
-                self._bars.update(self._task, total=sum(shard["texts"] for shard in event["result"]["shards"]) or None)
-
-    def lines(self) -> Iterator[str]:
-        for ingested in self.results.get("ingest", []):
-            others = [
-                f", {ingested[key]:,} {key}"
-                for key in ("edited", "repeated", "removed", "rejected", "refused")
-                if ingested[key]
-            ]
-            read = f"{plural(ingested['rows'], 'row')} from {plural(ingested['files'], 'changed file')}"
-            hint = ". `cefrflow status` gives the reasons" if ingested["rejected"] else ""
-            yield f"Read {read}: {ingested['new']:,} new{''.join(others)}{hint}."
-        for plan in self.results.get("plan", []):
-            if not plan["shards"]:
-                yield plan["note"] or "Nothing was pending, so no model was loaded."
-            elif shards := [shard for shard in self.results.get("annotate", []) if shard["texts"]]:
-                texts, seconds = (sum(shard[key] for shard in shards) for key in ("texts", "seconds"))
-                where = f"{plan['model']} on {shards[0]['hardware']}"
-                yield f"Annotated {plural(texts, 'text')} in {seconds:.1f} s with {where}."
-        for published in self.results.get("publish", []):
-            yield from publish_lines(published)
+from cefrflow.cli.options import ConfigFile, SomePipeline
+from cefrflow.cli.terminal import progress_bar, say
+from cefrflow.errors import ConfigError
 
 
-def publish_lines(published: Mapping[str, Any]) -> Iterator[str]:
-    rows = plural(published["rows"], "row")
-    if published["commit"]:
-        link = "" if published["commit"] == published["destination"] else f" ({published['commit']})"
-        yield f"Published {rows} to {published['destination']}{link}."
-        yield "Distribution: " + ", ".join(f"{value}: {count:,}" for value, count in published["distribution"].items())
-    elif published["rows"]:
-        yield f"No commit: {published['destination']} keeps its {rows}."
-    yield from published["notes"]
+def report(
+    name: SomePipeline = None,
+    output: Annotated[Path, Option("--output", "-o", help="An .html file.")] = Path("report.html"),
+    config: ConfigFile = None,
+) -> None:
+    """Write how the pipelines stand as one HTML file, with no learner text in it."""
+    from cefrflow.config.loading import load_config
+    from cefrflow.report.overview import cards, report_file, without_airflow
+
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise ConfigError("The output must end in .html.")
+    if not output.parent.is_dir():
+        raise ConfigError(f"The folder {output.parent} does not exist.")
+    loaded = load_config(config)
+    names = [loaded.pipeline(name).name] if name else [*loaded.pipelines, *loaded.mistakes]
+    with progress_bar("Counting"):
+        output.write_text(report_file(cards(loaded, names, without_airflow)), encoding="utf-8")
+    say(f"Wrote the report to {output}.")

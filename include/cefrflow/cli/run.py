@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from cefrflow.cli.options import ConfigFile, PipelineName
-from cefrflow.cli.report import RunWatcher
 from cefrflow.cli.terminal import progress_bars, say
+from cefrflow.cli.watching import RunWatcher
 from cefrflow.errors import CefrflowError, ConfigError
 
 if TYPE_CHECKING:

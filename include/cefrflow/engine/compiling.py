@@ -39,7 +39,7 @@ class Compiler:
         return bool(self._forwards)
 
     def pool(self, batch: Batch, tokens_left: int) -> NDArray[np.float32]:
-        if self._forwards:
+        if self.is_compiled:
             try:
                 with self._in_place():
                     return self._timed(batch)[0]
