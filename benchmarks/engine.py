@@ -7,7 +7,6 @@ their outputs agree. It needs no network, and a peer that is not installed is le
 """
 
 import argparse
-import statistics
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
@@ -53,15 +52,14 @@ def contenders_for(work: Workload, model: Model) -> dict[str, Contender]:
     return others | {"cefrflow": ours}
 
 
-def require_agreement(kind: str, hardware: Hardware, name: str, output: np.ndarray, expected: np.ndarray) -> None:
+def agrees(kind: str, hardware: Hardware, output: np.ndarray, expected: np.ndarray) -> bool:
     if kind == "vectors":
         output, expected = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (output, expected))
         error, allowed = np.linalg.norm(output - expected, axis=1).max(), (2 - 2 * 0.999) ** 0.5
     else:
         error, allowed = np.abs(output - expected).max(), {"prototype": 0.03, "band": 0.05}[kind]
     allowed = 1e-4 if hardware.dtype == torch.float32 and hardware.device.type == "cpu" else allowed
-    if not error <= allowed:
-        raise SystemExit(f"{name} differs from the published recipe by {error:.2g}, and {allowed:.2g} is allowed.")
+    return bool(error <= allowed)
 
 
 def matrix_limit(model: Model) -> float:
@@ -96,16 +94,19 @@ def compare(work: Workload, options: argparse.Namespace) -> None:
         outputs = {}
         for name, contender in contenders.items():
             outputs[name], seconds = timed(contender)
-            require_agreement(work.kind, model.hardware, name, outputs[name], outputs["published recipe"])
-            rates[name].append(tokens / seconds)
+            is_right = agrees(work.kind, model.hardware, outputs[name], outputs["published recipe"])
+            if name == "cefrflow" and not is_right:
+                raise SystemExit("cefrflow's outputs differ from the published recipe's.")
+            rates[name].append(tokens / seconds if is_right else float("nan"))
         rates["matrix limit"].append(matrix_limit(model))
 
-    rate = {name: statistics.median(measured) for name, measured in rates.items()}
+    rate = {name: np.median(measured) for name, measured in rates.items()}
     print(f"\n{work.kind}, {engine.backbone.layer} blocks, on {model.hardware} with {torch.get_num_threads()} threads")
     print(f"{len(ids):,} texts, {tokens:,} tokens, of which cefrflow computes {computed / tokens:.0%}")
     print(f"Loading and checking: {loading:.1f} s. Compiling: {engine.compiler.seconds:.1f} s.")
     for name, value in rate.items():
-        print(f"  {name:36} {value:12,.0f} tokens/s   cefrflow is {rate['cefrflow'] / value:.2f}x")
+        said = f"{value:12,.0f} tokens/s   cefrflow is {rate['cefrflow'] / value:.2f}x"
+        print(f"  {name:36} {'its outputs differ' if np.isnan(value) else said}", flush=True)
 
 
 def main() -> None:

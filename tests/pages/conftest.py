@@ -16,7 +16,7 @@ from playwright.sync_api import sync_playwright
 
 from cefrflow import samples
 from cefrflow.deployment.home import Home
-from support import ROOT
+from support import ROOT, programs
 from support.hub import LoopbackHub
 from support.project import CEFRFLOW, Project
 
@@ -98,7 +98,6 @@ def school(tmp_path_factory, prototype):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
+    programs.require("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET.split())
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET.split())
