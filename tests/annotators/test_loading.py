@@ -77,7 +77,7 @@ def test_a_model_s_own_code_is_never_run(gemma, tmp_path):
 
 def test_a_model_from_a_newer_cefrflow_is_refused(bert, tmp_path):
     with pytest.raises(ModelError, match="Upgrade cefrflow"):
-        cefrflow.load("prototype", tiny_models.save_prototype(tmp_path, bert, cefrflow_format=2))
+        cefrflow.load("prototype", tiny_models.save_prototype(tmp_path, bert, cefrflow_format=3))
 
 
 def test_mistakes_in_a_call_are_named(gemma):

@@ -33,12 +33,12 @@ def overconfident(scale, count, random):
 @pytest.mark.parametrize("scale", [LEVEL_SCALE, BAND_SCALE], ids=["levels", "bands"])
 def test_a_hundred_labels_give_ranges_that_hold_and_doubts_that_matter(scale):
     random = np.random.default_rng(0)
-    raw, truth = overconfident(scale, 2000, random)
-    fits = [fit_calibration("any", scale, *overconfident(scale, 100, random)) for _ in range(30)]
+    raw, truth = overconfident(scale, 10_000, random)
+    fits = [fit_calibration("any", scale, *overconfident(scale, 100, random)) for _ in range(60)]
     graded = [scale.grades(raw, fitted) for fitted in (None, *fits)]
     uncalibrated, *coverages = (np.mean((grades.low <= truth) & (truth <= grades.high)) for grades in graded)
     assert uncalibrated < 0.89
-    assert 0.89 < np.mean(coverages) < 0.92
+    assert np.mean(coverages) == pytest.approx(0.9, abs=0.015)
     assert np.median([fitted.temperature for fitted in fits]) == pytest.approx(3, rel=0.15)
     assert np.mean([grades.doubtful for grades in graded[1:]]) == pytest.approx(0.2, abs=0.03)
     misses = np.abs(graded[1].top - truth)

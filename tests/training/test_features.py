@@ -52,6 +52,7 @@ def test_each_recipe_learns_and_the_default_is_the_winner(tmp_path, recipe):
     assert json.loads((result.folder / "config.json").read_text())["recipe"] == (recipe or winner)
     assert result.evaluation["overall"]["qwk"]["value"] == compared[recipe or winner]["qwk"] > 0.85
     assert {path.suffix for path in result.folder.glob("*.*")} == {".json", ".safetensors", ".md", ".hashes"}
+    assert len({path.stat().st_mode for path in result.folder.glob("*.*")}) == 1
     table = cefrflow.load("features", result.folder).annotate([*TEXTS, "", "123 ?", "ß" * 5000])
     assert np.mean(np.array(table["level"][:40]) == LABELS) > 0.9
     assert table["flags"].to_pylist()[40:] == [["empty"], ["too_short"], ["too_short"]]

@@ -76,9 +76,10 @@ class PrototypeModel(Model):
         return [flags.TOO_SHORT] if tokens < _FEWEST_TOKENS else []
 
     def _logits(self, pooled: Raw, prototypes: Tensor) -> Raw:
-        cosines = similarities(torch.from_numpy(pooled), prototypes, self.aggregation)
-        logits: Raw = (self.temperature * cosines + self.offsets).numpy()
-        return logits
+        # A trained temperature can be over 1,000, which would magnify float32's rounding of a cosine.
+        cosines = similarities(torch.from_numpy(pooled).double(), prototypes.double(), self.aggregation)
+        logits = self.temperature * cosines + self.offsets
+        return (logits - logits.amax(1, keepdim=True)).float().numpy()
 
     def _choose(self, engine: Engine, layouts: dict[str, Tensor], order: str | None) -> Tensor:
         if len(layouts) == 1:

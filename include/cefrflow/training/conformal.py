@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from cefrflow.annotators.calibration import Calibration
 from cefrflow.annotators.scales import COVERAGE, Numbers, Places, Scale, expected_miss, nonconformity
 
-# With 50 labels, one calibration in ten covers under 85% or over 95%. With fewer the promise means little.
+# With 50 labels, about one calibration in four covers under 85% or over 95%. With fewer the promise means little.
 FEWEST_LABELS = 50
 ADVISED_LABELS = 100
 _REVIEW_SHARE = 0.2

@@ -1,6 +1,7 @@
 """Trains a model, calibrates it on what was held out, and saves it with its scores and its card."""
 
 import json
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -66,6 +67,8 @@ def train(
         scores = _calibrate_and_score(kind, scale, examples, held, draft) if len(held.rows) else {}
         seen_texts.record(draft, examples.texts)
         _write_card(draft, kind=kind, held=held, scores=scores, trained_on=len(examples.truth), seed=options.seed)
+        for weights in draft.glob("*.safetensors"):  # saved for their owner alone, whatever the umask
+            shutil.copymode(draft / "README.md", weights)
         draft.replace(folder.absolute())
     return Trained(folder, len(examples.truth), examples.skipped, scores)
 
