@@ -1,6 +1,7 @@
 """Batching, memory, precision and the check at load."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -176,3 +177,10 @@ def test_equal_texts_are_computed_once_and_the_last_mlp_serves_last_tokens_only(
         rows = model.annotate(["a", "I", "a"]).to_pylist()
         assert (tokens, rows[0]) == ([expected], rows[2])
         assert rows[0] != rows[1]
+
+
+def test_threads_can_share_one_model(band, sentences):
+    model = cefrflow.load("band", band, precision="fp32")
+    with ThreadPoolExecutor(4) as threads:
+        together = [table["mu"][0].as_py() for table in threads.map(model.annotate, ([text] for text in sentences))]
+    np.testing.assert_allclose(together, model.annotate(sentences)["mu"], atol=1e-4)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from threading import Lock
 
 import numpy as np
 import torch
@@ -52,6 +53,7 @@ class Engine:
     ) -> None:
         self.name, self.hardware = (recipe.adapter or recipe.checkpoint).name, hardware
         self.config, self.tokenizer = recipe.open()
+        self._running = Lock()  # a batch changes the model while it runs, so threads take turns
         probes = self.tokenizer.encode(self_check.TEXTS)[0]
         try:
             self.plain_probes = self._load(recipe, probes)
@@ -101,7 +103,8 @@ class Engine:
         while rows:
             done = 0
             for part, batch in ahead(self._prepared(texts, rows)):
-                vectors = self._try([texts[row] for row in part], batch, left)
+                with self._running:
+                    vectors = self._try([texts[row] for row in part], batch, left)
                 if vectors is None:
                     self._shrink([texts[row] for row in part])
                     break

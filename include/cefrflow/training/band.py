@@ -39,8 +39,7 @@ _SAMPLE = 4000
 
 def train(task: Task) -> HeldOut:
     examples, training = task.examples, _Training(task)
-    is_cheap = len(training.tuner.blocks) <= 1
-    rows, raw, head = run_trials(task, training.folds, training.fit, training.raw, is_cheap=is_cheap)
+    rows, raw, head = run_trials(task, training.folds, training.fit, training.raw, is_cheap=training.tuner.is_cheap)
     temperature = fit_temperature(BAND_SCALE, raw, examples.truth[rows])
     training.save(head, temperature)
     return HeldOut(rows, raw * [1, temperature], training.describe(), public_name(training.base))

@@ -34,7 +34,7 @@ _SAMPLE = 2000
 
 def train(task: Task) -> HeldOut:
     examples, training = task.examples, _Training(task)
-    rows, raw, head = run_trials(task, training.folds, training.fit, training.logits, is_cheap=task.options.frozen)
+    rows, raw, head = run_trials(task, training.folds, training.fit, training.logits, is_cheap=training.tuner.is_cheap)
     offsets = np.zeros(len(LEVELS))
     if isinstance(head, OrdinalHead):
         offsets, raw = with_offsets(raw, examples.truth[rows], examples.truth, training.folds[rows])

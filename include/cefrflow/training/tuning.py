@@ -42,6 +42,11 @@ class Tuner:
         self.blocks = list(self._backbone.blocks or ())[self.first : self._backbone.layer]
         self._kept: dict[int, Tensor] = {}
 
+    @property
+    def is_cheap(self) -> bool:
+        """Whether an epoch costs little beside one pass through the whole model."""
+        return not self.blocks or (len(self.blocks) == 1 and bool(self._kept))
+
     def keep_lower_states(self, progress: Progress) -> None:
         needed = 4 * self._engine.width * sum(map(len, self._texts))
         room = Hardware.choose("cpu").free_bytes() or 0
