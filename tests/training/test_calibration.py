@@ -21,13 +21,13 @@ SWEDISH = samples.read("swedish")
 
 
 def overconfident(scale, count, random):
-    """Raw outputs that are three times too sure, some texts being much harder than others, and the true grades."""
+    """Raw outputs that are six times too sure, some texts being much harder than others, and the true grades."""
     hardness = random.choice([0.3, 0.9], count, p=[0.7, 0.3])
     if scale is BAND_SCALE:
         mu = random.uniform(4, 8, count)
-        return np.stack([mu, hardness / 3], axis=1), np.round(2 * random.normal(mu, hardness)).clip(0, 18).astype(int)
+        return np.stack([mu, hardness / 6], axis=1), np.round(2 * random.normal(mu, hardness)).clip(0, 18).astype(int)
     logits = -0.5 * ((np.arange(6) - random.uniform(0, 5, (count, 1))) / hardness[:, None]) ** 2
-    return 3 * logits, (softmax(logits).cumsum(axis=1) < random.random((count, 1))).sum(axis=1)
+    return 6 * logits, (softmax(logits).cumsum(axis=1) < random.random((count, 1))).sum(axis=1)
 
 
 @pytest.mark.parametrize("scale", [LEVEL_SCALE, BAND_SCALE], ids=["levels", "bands"])
@@ -39,7 +39,7 @@ def test_a_hundred_labels_give_ranges_that_hold_and_doubts_that_matter(scale):
     uncalibrated, *coverages = (np.mean((grades.low <= truth) & (truth <= grades.high)) for grades in graded)
     assert uncalibrated < 0.89
     assert np.mean(coverages) == pytest.approx(0.9, abs=0.015)
-    assert np.median([fitted.temperature for fitted in fits]) == pytest.approx(3, rel=0.15)
+    assert np.median([fitted.temperature for fitted in fits]) == pytest.approx(6, rel=0.15)
     assert np.mean([grades.doubtful for grades in graded[1:]]) == pytest.approx(0.2, abs=0.03)
     misses = np.abs(graded[1].top - truth)
     assert misses[graded[1].doubtful].mean() > 1.5 * misses[~graded[1].doubtful].mean()

@@ -74,9 +74,8 @@ class _Training:
         if options.frozen:
             return head.eval()
         truth = self.task.examples.truth
-        weights = (
-            1 / np.bincount(truth[rows], minlength=truth.max() + 1).clip(1)[truth] if is_published else 0 * truth + 1
-        )
+        counts = np.bincount(truth[rows], minlength=truth.max() + 1).clip(1)
+        weights = 1 / counts[truth] if is_published else np.ones(len(truth))
         weighted = torch.tensor(weights / weights[rows].mean()).float()
 
         def loss(states: Tensor, rows: Tensor) -> Tensor:
@@ -108,11 +107,8 @@ class _Training:
         tensors = get_peft_model_state_dict(self.adapted, save_embedding_layers=False)
         save_file({name: tensor.cpu() for name, tensor in tensors.items()}, folder / "adapter_model.safetensors")
         config = self.adapted.peft_config["default"]
-        config.base_model_name_or_path, config.revision, config.inference_mode = (
-            self.base.name,
-            self.base.revision,
-            True,
-        )
+        config.base_model_name_or_path, config.revision = self.base.name, self.base.revision
+        config.inference_mode = True
         config.target_modules = sorted(config.target_modules)  # a set's order would change the fingerprint
         config.save_pretrained(str(folder))
 

@@ -112,7 +112,7 @@ class _Training:
     def _choose_layer(self) -> int:
         """Of the upper half, the one whose untuned states predict the labels best."""
         examples, options, depth = self.task.examples, self.task.options, self.engine.backbone.depth
-        if options.layer is not None and not 0 < options.layer % (depth + 1) <= depth >= abs(options.layer):
+        if options.layer is not None and not 0 < abs(options.layer) <= depth:
             raise ConfigError(f"layer is {options.layer}, but this model's layers are 1 to {depth}.")
         if options.layer is not None or options.recipe == "published" or not self.engine.backbone.blocks:
             layers = [max(1, (options.layer or -2) % (depth + 1))]
