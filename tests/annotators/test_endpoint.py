@@ -1,6 +1,7 @@
 """`band` against a loopback server that answers as vLLM's OpenAI-style API is documented to."""
 
 import json
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -14,7 +15,7 @@ import cefrflow
 from cefrflow import hub_client
 from cefrflow.errors import ConfigError, ModelError, TransientError
 from support import plain
-from support.project import Project
+from support.project import Project, write
 
 
 @pytest.fixture
@@ -22,7 +23,7 @@ def vllm(band, qwen, monkeypatch):
     model = PeftModel.from_pretrained(plain.AutoModel.from_pretrained(qwen), band).eval()
     base = {"id": "base", "root": str(qwen), "parent": None}
     state = SimpleNamespace(requests=[], failures=[], change=lambda vector: vector, extra_tokens=0, key=None)
-    state.models = [base, {"id": "ielts", "root": "/adapters/ielts", "parent": "base"}]
+    state.models = [base, {"id": "ielts", "root": f"/adapters/{band.name}", "parent": "base"}]
 
     class Handler(BaseHTTPRequestHandler):
         def log_message(self, *_):
@@ -99,6 +100,26 @@ def test_the_base_model_alone_is_refused(vllm, band):
         cefrflow.load("band", band, endpoint=vllm.url, served_as="base")
     with pytest.raises(ConfigError, match="VLLM_API_KEY"):
         cefrflow.load("band", band, endpoint="http://me:secret@127.0.0.1/v1")
+
+
+def test_a_model_is_known_by_what_the_server_loaded_and_not_by_its_name(vllm, band, qwen, tmp_path):
+    def load(*models):
+        vllm.models = list(models)
+        cefrflow.load("band", band, endpoint=vllm.url)
+        return vllm.requests[-1]["model"]
+
+    base, ours = vllm.models
+    namesake = tmp_path / band.name
+    write(namesake / "adapter_model.safetensors", "other weights")
+    for root in ("/adapters/poetry", str(namesake)):
+        with pytest.raises(ModelError, match=f"serves the adapter {root}"):
+            load(base, ours | {"root": root})
+    for root in (f"/models/{qwen.name}/", f"/cache/models--lab--{qwen.name}/snapshots/0a1b"):
+        with pytest.raises(ModelError, match="without the adapter"):
+            load({"id": "ielts-merged", "root": root})
+    assert load(base, ours | {"id": "poetry", "root": "/adapters/poetry"}, ours) == "ielts"
+    assert load(base, ours | {"root": str(shutil.copytree(band, tmp_path / "renamed"))}) == "ielts"
+    assert load({"id": "merged", "root": "/models/merged"}) == "merged"
 
 
 def test_a_pipeline_needs_no_base_weights_and_publishes_no_address(vllm, band, qwen, tmp_path):

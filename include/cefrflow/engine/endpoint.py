@@ -11,8 +11,8 @@ import numpy as np
 from cefrflow.engine import self_check
 from cefrflow.engine.engine import Recipe, Vectors
 from cefrflow.engine.packing import TokenIds, batch_end
-from cefrflow.engine.weights import read_tensors
-from cefrflow.errors import ModelError, some
+from cefrflow.engine.served_models import choose_model
+from cefrflow.errors import ModelError
 from cefrflow.hub_client import with_retries
 
 _KEY_VARIABLE = "VLLM_API_KEY"
@@ -35,7 +35,7 @@ class Endpoint:
             timeout=_TIMEOUT_SECONDS,
         )
         self._name = f"The vLLM server at {self._client.base_url.host}"
-        self._model = self._choose_model(recipe, served_as)
+        self._model = choose_model(self._name, self._call("GET", "models")["data"], recipe, served_as)
         self._embed(self.tokenizer.encode(self_check.TEXTS)[0])
 
     def batches(self, texts: Sequence[TokenIds], later_tokens: int = 0) -> Iterator[tuple[list[int], Vectors]]:
@@ -50,22 +50,6 @@ class Endpoint:
                 yield from zip(parts, answers, strict=True)
             finally:
                 threads.shutdown(cancel_futures=True)
-
-    def _choose_model(self, recipe: Recipe, served_as: str | None) -> str:
-        served = {model["id"]: model for model in self._call("GET", "models")["data"]}
-        adapters = [name for name, model in served.items() if model.get("parent")]
-        choices = [served_as] if served_as else adapters or list(served)
-        if len(choices) != 1 or choices[0] not in served:
-            raise ModelError(f"{self._name} serves {some(served, 10)}. Set served_as to the one with the adapter.")
-        model = served[choices[0]]
-        if not model.get("parent") and model.get("root") == recipe.checkpoint.name and recipe.adapter:
-            tensors = read_tensors(recipe.adapter.file("adapter_model.safetensors"))
-            if any(tensor.any() for name, tensor in tensors.items() if "lora_B" in name):
-                raise ModelError(
-                    f"{self._name} serves {choices[0]} without the adapter, so the bands would be wrong. "
-                    "Serve the merged model, or add the adapter with --enable-lora and --lora-modules."
-                )
-        return str(choices[0])
 
     def _embed(self, texts: Sequence[TokenIds]) -> Vectors:
         request = {"model": self._model, "input": texts, "encoding_format": "float", "use_activation": False}
