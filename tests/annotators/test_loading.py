@@ -8,8 +8,10 @@ import sys
 import pytest
 
 import cefrflow
+from cefrflow import samples
 from cefrflow.errors import ConfigError, InputError, ModelError
 from cefrflow.levels import parse_band, parse_level
+from cefrflow.training.train import train
 from support import tiny_models
 
 
@@ -108,6 +110,20 @@ for kind, folder in zip(["vectors", "prototype", "band"], sys.argv[1:]):
 """
     done = subprocess.run([sys.executable, "-c", script, gemma, prototype, band], capture_output=True, text=True)
     assert done.stdout.split() == ["1", "1", "1"], done.stderr
+
+
+@pytest.mark.parametrize("kind", ["vectors", "prototype", "features"])
+def test_overwriting_a_loaded_model_s_files_changes_no_result(kind, gemma, prototype, sentences, tmp_path):
+    folder = tmp_path / "model"
+    if kind == "features":
+        train(kind, [samples.path("german")], folder)
+    else:
+        shutil.copytree(gemma if kind == "vectors" else prototype, folder)
+    model = cefrflow.load(kind, folder, precision="fp32")
+    before = model.annotate(sentences)
+    with (folder / "model.safetensors").open("r+b") as weights:
+        weights.write(bytes((folder / "model.safetensors").stat().st_size))
+    assert model.annotate(sentences) == before
 
 
 def test_labels_are_read_as_people_write_them():

@@ -66,7 +66,7 @@ class PrototypeModel(Model):
         super().__init__(annotator, engine)
         self.aggregation = _stated(annotator.aggregation, config.get("aggregation")) or "mean_prototype"
         order = _stated(annotator.prototype_order, config.get("prototype_order"))
-        self.prototypes = self._choose(engine, layouts, order)
+        self.prototypes = self._choose(engine, layouts, order).clone()  # or it would be a view of the file
         self.require_same_grades(engine, "probabilities", softmax, _BF16_PROBABILITY)
 
     def head(self, pooled: Raw) -> Raw:

@@ -13,14 +13,18 @@ from cefrflow.engine.hardware import Hardware
 
 
 def place(model: nn.Module, hardware: Hardware) -> None:
-    """Move the weights one tensor at a time, so that no second copy of the model ever exists."""
+    """Moves the weights one tensor at a time, so that the process never holds a second copy of the model.
+
+    Each is copied even if it stays on the CPU. As loaded it is a view of its file, and changes if that is overwritten.
+    """
     for module in model.modules():
         for parameter in module.parameters(recurse=False):
             large = parameter.ndim > 1 and isinstance(module, nn.Linear | Conv1D | nn.Embedding)
-            parameter.data = parameter.data.to(hardware.device, hardware.dtype if large else torch.float32)
+            parameter.data = parameter.data.to(hardware.device, hardware.dtype if large else torch.float32, copy=True)
+        for name, buffer in module.named_buffers(recurse=False):
+            setattr(module, name, buffer.to(hardware.device, copy=True))
         if isinstance(module, nn.Embedding):
             module.register_forward_hook(lambda _module, _inputs, embedded: embedded.float())
-    model.to(hardware.device)
 
 
 def fast_arithmetic(hardware: Hardware) -> AbstractContextManager[Any]:
