@@ -9,10 +9,12 @@ from cefrflow import samples
 from cefrflow.annotators.features_model import logits, whole_essays
 from cefrflow.annotators.german import measures
 from cefrflow.errors import ConfigError, ModelError
+from cefrflow.training import features
 from cefrflow.training.features import RECIPES, designer, forest_arrays
 from cefrflow.training.options import Options
 from cefrflow.training.train import train
 from support import plain
+from support.project import write
 
 GERMAN = samples.read("german")
 TEXTS, LABELS = [row["text"] for row in GERMAN], [row["label"] for row in GERMAN]
@@ -101,3 +103,14 @@ def test_a_folder_that_cannot_be_loaded_names_the_fix(tmp_path, prototype):
         cefrflow.load("features", prototype)
     with pytest.raises(ConfigError, match="cefrflow train features"):
         cefrflow.load("features")
+
+
+def test_reviewed_texts_choose_neither_the_recipe_nor_the_temperature(tmp_path, monkeypatch):
+    fitted_on = []
+    monkeypatch.setattr(features, "fit_temperature", lambda _scale, raw, _truth: fitted_on.append(len(raw)) or 1.0)
+    hard = [{"text": row["text"], "reviewed_label": "C2"} for row in samples.read("swedish")[:30]]
+    origins = [samples.path("german"), write(tmp_path / "reviewed.csv", hard)]
+    result = train("features", origins, tmp_path / "model")
+    recipe = json.loads((result.folder / "config.json").read_text())["recipe"]
+    assert result.evaluation["recipes"][recipe]["qwk"] == result.evaluation["overall"]["qwk"]["value"]
+    assert (result.examples, fitted_on) == (70, [40])

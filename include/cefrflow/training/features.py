@@ -80,18 +80,20 @@ def train(task: Task) -> HeldOut:
         for recipe, raw in unseen.items():
             raw[held] = logits(design.matrix[held], CLASSIFIERS[recipe](design, seen, task, folds)[0])
         advance(len(held))
-    offsets, moved = with_offsets(unseen["ordinal"][rows], examples.truth[rows], examples.truth, folds[rows])
-    unseen["ordinal"][rows] = moved
+    # Reviewed texts were picked for being hard, so they teach the classifiers but do not judge them.
+    truth, fair = examples.truth[rows], {recipe: raw[rows] for recipe, raw in unseen.items()}
+    offsets, fair["ordinal"] = with_offsets(fair["ordinal"], truth, examples.truth, folds[rows])
     compared = {
-        recipe: agreement(confusion(examples.truth, raw.argmax(axis=1), len(LEVELS))) for recipe, raw in unseen.items()
+        recipe: agreement(confusion(truth, raw.argmax(axis=1), len(LEVELS))) for recipe, raw in fair.items() if len(raw)
     }
-    recipe = options.recipe or max(RECIPES, key=lambda name: compared[name]["weighted_f1"] + compared[name]["qwk"])
+    best = max(compared, key=lambda name: compared[name]["weighted_f1"] + compared[name]["qwk"], default=RECIPES[0])
+    recipe = options.recipe or best
 
     design = design_for(np.arange(len(folds)))
     arrays, importances = CLASSIFIERS[recipe](design, np.arange(len(folds)), task, folds)
     if recipe == "ordinal":
         arrays["bias"] += offsets
-    temperature = fit_temperature(LEVEL_SCALE, unseen[recipe], examples.truth)
+    temperature = fit_temperature(LEVEL_SCALE, fair[recipe], truth)
     config = {
         "cefrflow_format": FORMAT_VERSION,
         "model_type": MODEL_TYPE,
@@ -107,7 +109,7 @@ def train(task: Task) -> HeldOut:
     method = _METHODS[recipe] + (f", and layer {base['layer']} of the base." if base else ".")
     table = {name: {key: round(float(value), 4) for key, value in scores.items()} for name, scores in compared.items()}
     shown = public_name(Checkpoint(base["name"], base["revision"])) if base else None
-    return HeldOut(rows, unseen[recipe][rows] / temperature, method, shown, {"recipes": table})
+    return HeldOut(rows, fair[recipe] / temperature, method, shown, {"recipes": table})
 
 
 def designer(texts: list[str], states: Numbers | None) -> Callable[[Places], Design]:
