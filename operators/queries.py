@@ -1,6 +1,7 @@
 """Runs a pipeline's SQL sources through Airflow's database hooks."""
 
 import json
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,9 @@ def _spool(hook: Any, query: str, path: Path) -> None:
         if not names or len(set(names)) < len(names):
             raise ConfigError("A source's sql must be a query whose columns all have different names.")
         while rows := cursor.fetchmany(_ROWS_AT_A_TIME):
-            spool.writelines(json.dumps(dict(zip(names, row, strict=True)), default=_as_text) + "\n" for row in rows)
+            # A connection can ask for a cursor whose rows are dicts.
+            records = (dict(row if isinstance(row, Mapping) else zip(names, row, strict=True)) for row in rows)
+            spool.writelines(json.dumps(record, default=_as_text) + "\n" for record in records)
 
 
 def _as_text(value: object) -> str:

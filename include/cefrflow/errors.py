@@ -1,12 +1,20 @@
 """Failures that carry a message for the user, not a traceback."""
 
+import os
 from collections.abc import Iterable
 
 LOG_IN = "run `hf auth login`, set HF_TOKEN, or put a token in the Airflow connection `huggingface_default`"
 
 
 class CefrflowError(Exception):
-    """Says what went wrong and what to do. Trying again unchanged will not help."""
+    """Says what went wrong and what to do. Trying again unchanged will not help.
+
+    `quoting` may hold a learner's words. It is shown in a terminal, and left out of `message`, which is kept.
+    """
+
+    def __init__(self, message: str, quoting: str = "") -> None:
+        super().__init__(f"{message} {quoting}" if quoting else message)
+        self.message, self.quoting = message, quoting
 
 
 class ConfigError(CefrflowError):
@@ -15,6 +23,10 @@ class ConfigError(CefrflowError):
 
 class InputError(CefrflowError):
     """A file cannot be read as it is."""
+
+
+class StoreError(CefrflowError):
+    """A table in the store cannot be read."""
 
 
 class ModelError(CefrflowError):
@@ -38,3 +50,14 @@ def some(names: Iterable[str], limit: int = 3) -> str:
     listed = list(names)
     more = f" and {len(listed) - limit} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + more
+
+
+def without_learner_text(error: Exception) -> str:
+    """What may be said of any error in a log."""
+    if isinstance(error, CefrflowError):
+        return error.message
+    # These kinds of error quote the value that caused them.
+    quotes_data = isinstance(error, ValueError | TypeError | LookupError) or type(error).__module__.startswith("polars")
+    if quotes_data and not os.environ.get("CEFRFLOW_DEBUG"):
+        return f"{type(error).__name__}. Its message may quote learner text; set CEFRFLOW_DEBUG=1 to log it."
+    return f"{type(error).__name__}: {error}"

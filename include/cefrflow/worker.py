@@ -16,7 +16,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from cefrflow.config.loading import load_config
-from cefrflow.errors import CefrflowError, TransientError
+from cefrflow.errors import CefrflowError, TransientError, without_learner_text
 
 STEPS = {
     **{
@@ -41,10 +41,10 @@ def main() -> None:
     try:
         emit(result=_run(request, emit))
     except CefrflowError as error:
-        emit(error=str(error), retry=isinstance(error, TransientError))
+        emit(error=error.message, retry=isinstance(error, TransientError))
     except Exception as error:
         traceback.print_tb(error.__traceback__)
-        emit(error=_without_learner_text(error), retry=True)
+        emit(error=without_learner_text(error), retry=True)
     # Skips the second that torch and Arrow spend on shutting down.
     sys.stderr.flush()
     os._exit(0)
@@ -62,14 +62,6 @@ def _run(request: dict[str, Any], emit: Callable[..., None]) -> Any:
 def _die_with_parent() -> None:
     os.read(0, 1)
     os._exit(1)
-
-
-def _without_learner_text(error: Exception) -> str:
-    """These kinds of error quote the value that caused them."""
-    quotes_data = isinstance(error, ValueError | TypeError | LookupError) or type(error).__module__.startswith("polars")
-    if quotes_data and not os.environ.get("CEFRFLOW_DEBUG"):
-        return f"{type(error).__name__}. Its message may quote learner text; set CEFRFLOW_DEBUG=1 to log it."
-    return f"{type(error).__name__}: {error}"
 
 
 if __name__ == "__main__":

@@ -69,6 +69,8 @@ def test_annotate_refuses_before_loading_a_model(tmp_path):
     command("annotate", "prototype", file, "--model", "./none", "-o", tmp_path / "a.pdf", fails=".parquet")
     command("annotate", "prototype", file, "--layer", "2", fails="no setting layer")
     command("annotate", "prototype", file, "--set", "max_tokens=many", fails="max_tokens")
+    for setting, said in [("layer=last", "layer must be a whole number"), ("layer=--1", "whole"), ("kind=a", "kind")]:
+        command("annotate", "vectors", file, "--set", setting, fails=said)
 
 
 def test_the_prompt_grades_what_is_typed(prototype, band):

@@ -91,6 +91,23 @@ def test_a_hub_model_gets_a_file_that_fits_no_other_model(project, prototype, hu
             cefrflow.load("prototype", model, calibration=project.folder / done.path)
 
 
+def test_a_calibration_holds_only_under_the_settings_that_it_was_fitted_with(prototype, tmp_path):
+    folder = shutil.copytree(prototype, tmp_path / "model")
+
+    def calibrated(**settings):
+        return cefrflow.load("prototype", folder, **settings).annotate(["Hej på dig."])["calibrated"][0].as_py()
+
+    path = calibrate(configure("prototype", model=folder, max_tokens=20), [samples.path("swedish")]).path
+    assert [calibrated(max_tokens=20), calibrated(max_tokens=20, precision="fp32", calibration=path)] == [True, True]
+    assert [calibrated(), calibrated(calibration=path), calibrated(max_tokens=20, aggregation="mean_cosine")] == [
+        False
+    ] * 3
+
+    first_format = {"cefrflow_format": 1, "kind": "prototype", "labels": 60, "model": None}
+    path.write_text(json.dumps(first_format | {"temperature": 2.0, "reach": 0.8, "review_above": 0.7}))
+    assert (calibrated(), calibrated(max_tokens=20)) == (True, False)
+
+
 def test_band_calibration_scales_sigma_and_leaves_mu(band, tmp_path):
     rows = [{"text": row["text"], "band": 4 + number % 5} for number, row in enumerate(SWEDISH[:60])]
     done = calibrate(configure("band", model=band), [write(tmp_path / "a.csv", rows)], tmp_path / "c.json")

@@ -13,7 +13,7 @@ from cefrflow.errors import ConfigError
 ANNOTATORS: dict[str, type[Annotator]] = {each.kind: each for each in (Vectors, Prototype, Band, Features)}
 
 
-def configure(kind: str, **settings: Any) -> Annotator:
+def configure(kind: str, /, **settings: Any) -> Annotator:
     """An annotator of that kind. A setting of None takes its default."""
     if kind not in ANNOTATORS:
         raise ConfigError(f"There is no annotator {kind!r}. The kinds are {', '.join(ANNOTATORS)}.")

@@ -4,7 +4,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -45,18 +45,21 @@ class Annotator(ABC):
     fitted: Calibration | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "model", os.fspath(self.model))
+        hints = get_type_hints(type(self))
+        for key in (setting.name for setting in fields(self) if setting.init):
+            object.__setattr__(self, key, _checked(key, getattr(self, key), hints[key]))
         if not self.model.strip():
             raise ConfigError("model must be a Hub name or a folder.")
-        for key, hint in get_type_hints(type(self)).items():
-            if get_origin(hint) is Literal and getattr(self, key) not in get_args(hint):
-                raise ConfigError(f"{key} must be one of {', '.join(get_args(hint))}.")
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise ConfigError("device must be auto, cpu, cuda or a numbered GPU such as cuda:1.")
         for key in ("max_tokens", "batch_tokens"):
-            count = getattr(self, key)
-            if count is not None and not (isinstance(count, int) and count >= 1):
+            if (count := getattr(self, key)) is not None and count < 1:
                 raise ConfigError(f"{key} must be a whole number, at least 1.")
+
+    @property
+    def roles(self) -> list[str]:
+        """The input columns that it uses."""
+        return ["text", *["question"] * self.reads_question, *["label"] * (not self.is_grader)]
 
     @property
     def usual_language(self) -> str:
@@ -108,6 +111,17 @@ class Annotator(ABC):
             rows = pa.array(np.cumsum(scored) - 1, mask=~scored)
             columns = {name: column.take(rows) for name, column in self.outputs(raw[scored], flagged[scored]).items()}
         return columns | {"tokens": pa.array(tokens, pa.int32()), "flags": flag_lists}
+
+
+def _checked(key: str, value: Any, hint: Any) -> Any:
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    value = int(value) if isinstance(value, np.integer) else value
+    if get_origin(hint) is Literal:
+        if value not in get_args(hint):
+            raise ConfigError(f"{key} must be one of {', '.join(get_args(hint))}.")
+    elif not isinstance(value, hint):
+        raise ConfigError(f"{key} must be {'a whole number' if isinstance(1, hint) else 'text'}, not {value!r}.")
+    return value
 
 
 def fixed_lists(rows: NDArray[np.floating[Any]]) -> pa.Array:

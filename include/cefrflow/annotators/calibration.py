@@ -2,14 +2,14 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from cefrflow.checkpoints import CALIBRATION_FILE, Checkpoint
 from cefrflow.errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +20,7 @@ class Calibration:
     reach: float  # a range holds the grades whose nonconformity is at most this
     review_above: float  # a text with more doubt than this needs review
     model: str | None = None  # the identity of the model, which a file outside its folder must match
+    settings: dict[str, Any] = field(default_factory=dict)  # those that it was fitted under, less the defaults
 
     @classmethod
     def read(cls, path: Path) -> Self:

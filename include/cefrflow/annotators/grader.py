@@ -1,9 +1,8 @@
 """Annotators that give a grade with a range, and those of them whose grade is a CEFR level."""
 
-import os
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -25,18 +24,16 @@ class Grader(Annotator):
 
     calibration: str | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.calibration is not None:
-            object.__setattr__(self, "calibration", os.fspath(self.calibration))
-
     def load(self, checkpoints: Checkpoints) -> Loaded:
         model = checkpoints["model"]
         ready = self.calibrated(own_calibration(model), model.identity() if self.calibration else "")
         return Annotator.load(ready, checkpoints)
 
     def calibrated(self, own: dict[str, Any] | None, identity: str) -> Self:
-        """With the file that `calibration` names, else with the calibration that came with the model."""
+        """With the file that `calibration` names, else with the calibration that came with the model.
+
+        One that was fitted under other settings promises nothing about these outputs, and is not used.
+        """
         fitted = Calibration.read(Path(self.calibration)) if self.calibration else own and Calibration.parse(own)
         if fitted and (fitted.kind != self.kind or (self.calibration and fitted.model != identity)):
             raise ModelError(
@@ -44,8 +41,14 @@ class Grader(Annotator):
                 "revision of it. Run `cefrflow calibrate` again, or remove `calibration`."
             )
         ready = copy(self)
-        object.__setattr__(ready, "fitted", fitted or None)
+        object.__setattr__(ready, "fitted", fitted if fitted and fitted.settings == self.departures() else None)
         return ready
+
+    def departures(self) -> dict[str, Any]:
+        """The settings that are not the defaults, and that move the outputs by more than rounding does."""
+        defaults = {setting.name: setting.default for setting in fields(self)}
+        moving = self.defining_settings().keys() - {"precision", "endpoint", "served_as"}
+        return {key: getattr(self, key) for key in sorted(moving) if getattr(self, key) != defaults[key]}
 
     @property
     def temperature(self) -> float:

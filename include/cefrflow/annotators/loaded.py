@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from cefrflow.annotators import flags
 from cefrflow.annotators.annotator import Annotator, Raw
+from cefrflow.annotators.frames import as_list, is_frame, with_results
 from cefrflow.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,26 +44,41 @@ class Loaded(ABC):
 
     def annotate(
         self,
-        texts: Texts,
+        texts: Any,
         questions: Texts | None = None,
         labels: Texts | None = None,
         *,
+        text_column: str | None = None,
+        question_column: str | None = None,
+        label_column: str | None = None,
         flagged: Sequence[list[str]] | None = None,
         on_progress: Callable[[int], object] = lambda _count: None,
-    ) -> pa.Table:
+    ) -> Any:
         """One row for each text, in order. A text that cannot be annotated has nulls, and a flag that says why.
 
+        A list of texts gives an Arrow table. A frame or a dataset gives its own type, with the results added.
         `flagged` adds the caller's own flags to each row.
         """
-        if isinstance(texts, str) or isinstance(questions, str):
-            raise InputError("Give a list of texts, not one string.")
-        if any(given is not None and len(given) != len(texts) for given in (questions, labels)):
+        lists = {"question": questions, "label": labels}
+        given = {role: as_list(cells) for role, cells in lists.items() if cells is not None}
+        if not is_frame(texts):
+            return self._table({"text": as_list(texts)} | given, flagged, on_progress)
+        names = {"text": text_column, "question": question_column, "label": label_column}
+        unread = {role: names[role] for role in self.annotator.roles if role not in given}
+        return with_results(texts, unread, lambda found: self._table(found | given, flagged, on_progress))
+
+    def _table(
+        self, cells: dict[str, list[Any]], flagged: Sequence[list[str]] | None, on_progress: Callable[[int], object]
+    ) -> pa.Table:
+        texts = cells["text"]
+        if any(len(column) != len(texts) for column in cells.values()):
             raise InputError("questions and labels must be as many as the texts.")
-        scores = self.score_in_order(list(texts), None if questions is None else list(questions), on_progress)
+        scores = self.score_in_order(texts, cells.get("question"), on_progress)
         said = [own + more for own, more in zip(scores.flags, flagged, strict=True)] if flagged else scores.flags
         columns = self.annotator.results(scores.raw, scores.tokens, said)
         if not self.annotator.is_grader:
-            columns |= self.annotator.label_column([None] * len(texts) if labels is None else list(labels))
+            labels = cells.get("label", [None] * len(texts))
+            columns |= self.annotator.label_column([label if isinstance(label, str) else None for label in labels])
         return pa.table(columns)
 
     def score_in_order(self, texts: Texts, questions: Texts | None, on_progress: Callable[[int], object]) -> Scores:

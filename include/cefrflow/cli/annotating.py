@@ -1,6 +1,7 @@
 """The work behind `cefrflow annotate`."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -15,10 +16,10 @@ from cefrflow.annotators.annotator import Annotator
 from cefrflow.annotators.loaded import Loaded
 from cefrflow.cli.outputs import records
 from cefrflow.cli.terminal import Advance, say
+from cefrflow.column_names import beside
 from cefrflow.config.settings import Columns
 from cefrflow.errors import ConfigError, InputError
 from cefrflow.language import language_flags
-from cefrflow.sources.columns import beside
 from cefrflow.sources.documents import role_cells
 from cefrflow.sources.reading import naming, read_path
 
@@ -36,21 +37,20 @@ def parse_settings(pairs: Sequence[str]) -> dict[str, Any]:
         raise ConfigError("--set takes KEY=VALUE, such as precision=fp32.")
     split = (pair.split("=", 1) for pair in pairs)
     return {
-        key: int(value) if key.endswith(("tokens", "layer")) and value.lstrip("-").isdigit() else value
+        key: int(value) if key.endswith(("tokens", "layer")) and re.fullmatch(r"-?\d+", value) else value
         for key, value in split
     }
 
 
 def read_inputs(files: Sequence[Path], columns: Columns, encoding: str | None, annotator: Annotator) -> Inputs:
     """There is nowhere to put a reject, so a malformed row stops it, before the model is loaded."""
-    roles = ["text", *["question"] * annotator.reads_question, *["label"] * (not annotator.is_grader)]
     cells, found = [], []
     for file in files:
         with naming(file):
             for table in read_path(file, columns, encoding):
                 if (faulty := table.problems.is_not_null()).any():
                     raise InputError(f"row {table.rows.filter(faulty)[0]}: {table.problems.filter(faulty)[0]}.")
-                found.append(pl.DataFrame([role_cells(table, role, columns) for role in roles]))
+                found.append(pl.DataFrame([role_cells(table, role, columns) for role in annotator.roles]))
                 cells.append(table.cells)
     if not cells:
         raise InputError("The input has no rows.")

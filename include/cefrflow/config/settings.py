@@ -1,7 +1,6 @@
 """Every key of cefrflow.yaml. Validation needs the file's folder as context, and makes each path absolute."""
 
 import codecs
-import unicodedata
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -23,16 +22,12 @@ from pydantic import (
 from cefrflow.annotators import ANNOTATORS
 from cefrflow.annotators.annotator import Annotator
 from cefrflow.checkpoints import as_folder
+from cefrflow.column_names import plain_name
 from cefrflow.errors import ConfigError
 
 NIGHTLY = "0 0 * * *"
 DEFAULT_HUB_CONNECTION = "huggingface_default"
 DateOrder = Literal["auto", "day_first", "month_first"]
-
-
-def plain_name(name: str) -> str:
-    """`CEFR Level ` and `cefr_level` name the same column."""
-    return "_".join(unicodedata.normalize("NFC", name).casefold().replace("-", " ").replace("_", " ").split())
 
 
 def _absolute(location: str, info: ValidationInfo) -> str:

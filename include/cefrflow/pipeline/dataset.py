@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cefrflow.annotators.annotator import Raw
+from cefrflow.column_names import beside
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import GateError
 from cefrflow.hashing import hash_settings, hash_text
@@ -20,7 +21,6 @@ from cefrflow.pipeline.pin import Pin, pin_model
 from cefrflow.publishing.manifest import FORMAT_VERSION, SHUFFLED
 from cefrflow.publishing.parquet import ROWS_PER_FILE, shuffled_order
 from cefrflow.publishing.spill import Spill
-from cefrflow.sources.columns import beside
 from cefrflow.store.store import Store
 from cefrflow.store.views import Snapshot, standing_reviews, with_reviews
 

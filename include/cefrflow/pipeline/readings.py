@@ -121,7 +121,7 @@ def _read(
         log.info("%s is still being written, and is left for the next run", file.name)
         return None
     except InputError as error:
-        return Reading(entry | {"problem": str(error)}, day=file.day)
+        return Reading(entry | {"problem": error.message}, day=file.day)
     digest.update(memoryview(fetched.data)[old["size"] :])
     entry |= {"size": len(fetched.data), "sha256": digest.hexdigest(), "licenses": sorted(licenses)}
     return Reading(entry, _with_origin(documents, entry, old.get("source"), file.day), corrects=grew, is_news=not same)

@@ -7,9 +7,10 @@ from itertools import islice
 
 import polars as pl
 
+from cefrflow.column_names import missing_column
 from cefrflow.config.settings import Columns
 from cefrflow.errors import InputError
-from cefrflow.sources.columns import missing_column, text_names
+from cefrflow.sources.columns import text_names
 from cefrflow.sources.tables import HEADER_ROWS, MOST_FILE_BYTES, Table, below_header, header_row, require_width
 
 _DELIMITERS = ",;\t|"
@@ -24,7 +25,7 @@ def read_delimited(content: str, columns: Columns) -> Table:
     if not headers:
         first_rows = [next(filter(any, rows), []) for rows in heads.values()]
         widest = max(first_rows, key=len)
-        raise missing_column(widest, "text", columns)
+        raise missing_column(widest, "text", columns.text)
     # A lone name such as `text;` still shows its delimiter.
     delimiter = min(headers, key=lambda mark: (headers[mark], -len(heads[mark][headers[mark].row])))
     header = headers[delimiter].row

@@ -6,10 +6,11 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from cefrflow.annotators import flags
+from cefrflow.column_names import find_column, matching
 from cefrflow.config.settings import Columns, DateOrder
 from cefrflow.errors import InputError
 from cefrflow.hashing import hash_each, hash_text
-from cefrflow.sources.columns import as_text, find_column, matching
+from cefrflow.sources.columns import as_text
 from cefrflow.sources.dates import parse_dates
 from cefrflow.sources.tables import Table
 
@@ -20,7 +21,7 @@ NO_DOCUMENTS = pl.DataFrame(schema={"row": pl.Int64, "date": pl.Date} | dict.fro
 
 def role_cells(table: Table, role: str, columns: Columns) -> pl.Series:
     """Null where the file has no such column, and empty where a cell is."""
-    name = find_column(table.cells.columns, role, columns if table.has_columns else Columns())
+    name = find_column(table.cells.columns, role, getattr(columns, role) if table.has_columns else None)
     cells = as_text(table.cells[name]) if name else pl.repeat(None, len(table.rows), dtype=pl.String, eager=True)
     return cells.alias(role)
 

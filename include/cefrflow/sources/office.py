@@ -6,9 +6,10 @@ from dataclasses import replace
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
+from cefrflow.column_names import missing_column
 from cefrflow.config.settings import Columns
 from cefrflow.errors import InputError
-from cefrflow.sources.columns import missing_column, text_names
+from cefrflow.sources.columns import text_names
 from cefrflow.sources.tables import (
     HEADER_ROWS,
     MOST_UNPACKED_BYTES,
@@ -50,7 +51,7 @@ def read_workbook(data: bytes, columns: Columns) -> list[Table]:
             tables.append(replace(table, part=name if len(grids) > 1 else None))
     rows = (row for grid in grids.values() for row in grid.head(HEADER_ROWS).rows())
     if not tables and (first := next(filter(any, rows), None)):
-        raise missing_column(first, "text", columns)
+        raise missing_column(first, "text", columns.text)
     return tables
 
 

@@ -27,7 +27,7 @@ def naming(path: Path | str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {error.message}", error.quoting) from error
 
 
 def read_path(path: Path, columns: Columns, encoding: str | None = None) -> list[Table]:

@@ -6,9 +6,10 @@ from typing import Any
 
 import polars as pl
 
+from cefrflow.column_names import matching
 from cefrflow.config.settings import Columns
 from cefrflow.errors import InputError
-from cefrflow.sources.columns import matching, text_names
+from cefrflow.sources.columns import text_names
 from cefrflow.sources.tables import Table, require_width
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from cefrflow.config.settings import plain_name
+from cefrflow.column_names import plain_name
 from cefrflow.errors import InputError
 
 MOST_FILE_BYTES = 1 << 30

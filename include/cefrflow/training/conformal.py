@@ -30,7 +30,7 @@ def fit_temperature(scale: Scale, raw: Numbers, truth: Places) -> float:
     return math.exp(minimize_scalar(surprise, bounds=(near - 0.5, near + 0.5)).x)
 
 
-def fit_calibration(kind: str, scale: Scale, raw: Numbers, truth: Places, model: str | None = None) -> Calibration:
+def fit_calibration(kind: str, scale: Scale, raw: Numbers, truth: Places) -> Calibration:
     temperature = fit_temperature(scale, raw, truth)
     probabilities, top = scale.probabilities(raw, temperature), scale.top(raw)
     needed = np.sort(nonconformity(probabilities, top)[np.arange(len(truth)), truth])
@@ -41,5 +41,4 @@ def fit_calibration(kind: str, scale: Scale, raw: Numbers, truth: Places, model:
         temperature=temperature,
         reach=float(needed[rank - 1]) if rank <= len(truth) else 1.0,
         review_above=float(np.quantile(expected_miss(probabilities, top), 1 - _REVIEW_SHARE)),
-        model=model,
     )

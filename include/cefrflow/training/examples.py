@@ -12,10 +12,11 @@ from pydantic import ValidationError
 
 from cefrflow.annotators.flags import MOST_CHARACTERS
 from cefrflow.annotators.scales import Numbers, Places, Scale
+from cefrflow.column_names import find_column, matching, missing_column
 from cefrflow.config.settings import Columns, Pipeline, Source
 from cefrflow.errors import ConfigError, InputError, TransientError
 from cefrflow.publishing.manifest import MANIFEST
-from cefrflow.sources.columns import as_text, find_column, matching, missing_column
+from cefrflow.sources.columns import as_text
 from cefrflow.sources.documents import role_cells
 from cefrflow.sources.hub import hub_dataset
 from cefrflow.sources.listing import StillChanging, list_path
@@ -123,9 +124,9 @@ def _roles(table: Table, columns: Columns) -> pl.DataFrame:
 
     if not columns.label and not matching(header, ["label"]) and (high := matching(header, ["label_high"])):
         columns = columns.model_copy(update={"label": high[0]})
-    label = find_column(header, "label", columns)
+    label = find_column(header, "label", columns.label)
     if not label and not matching(header, ["reviewed_label"]):
-        raise missing_column(header, "label", columns)
+        raise missing_column(header, "label", columns.label)
     if label and not columns.label and label in ("level", "band") and "needs_review" in header:
         raise InputError(f"Its {label} column is a model's own grade. Name the true one with --label-column.")
     roles = [role_cells(table, role, columns) for role in ("text", "question", "label")]

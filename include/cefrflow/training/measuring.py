@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +63,9 @@ def calibrate(
     _require_enough(len(rows), left_out)
 
     truth = examples.truth[rows]
-    fitted = fit_calibration(grader.kind, grader.scale, raw, truth, model.identity())
+    fitted = replace(
+        fit_calibration(grader.kind, grader.scale, raw, truth), model=model.identity(), settings=grader.departures()
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     fitted.write(path)
     before, after = (

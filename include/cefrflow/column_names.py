@@ -1,0 +1,57 @@
+"""Which column of a user's table is which. Files and data frames follow the same rules."""
+
+import unicodedata
+from collections.abc import Collection, Iterable
+from typing import TypeVar
+
+from cefrflow.errors import InputError, some
+
+_Column = TypeVar("_Column")
+USUAL_NAMES = {
+    "text": ("text", "sentence", "essay"),
+    "label": ("label", "level", "cefr_level", "band", "overall"),
+    "question": ("question", "prompt"),
+}
+
+
+def plain_name(name: str) -> str:
+    """`CEFR Level ` and `cefr_level` name the same column."""
+    return "_".join(unicodedata.normalize("NFC", name).casefold().replace("-", " ").replace("_", " ").split())
+
+
+def matching(header: Iterable[str], names: Iterable[str]) -> list[str]:
+    wanted = {plain_name(name) for name in names}
+    return [column for column in header if plain_name(column) in wanted]
+
+
+def find_column(header: list[str], role: str, named: str | None, setting: str = "columns.{}") -> str | None:
+    """The column that plays `role`. Only the text, and a column that the user named, must be there."""
+    # Of several usual names, the role's own wins.
+    found = matching(header, [named]) if named else role in USUAL_NAMES and matching(header, [role])
+    found = found or ([] if named else matching(header, USUAL_NAMES.get(role, ())))
+    if len(found) > 1:
+        raise InputError(f"{' and '.join(found)} could both be the {role} column. Name one in {setting.format(role)}.")
+    if not found and (named or role == "text"):
+        raise missing_column(header, role, named, setting)
+    return found[0] if found else None
+
+
+def missing_column(header: Iterable[str], role: str, named: str | None, setting: str = "columns.{}") -> InputError:
+    wanted = named or " or ".join(USUAL_NAMES[role])
+    names = [name if len(name) <= 30 and len(name.split()) <= 2 else "…" for name in header if name]
+    # Where the header is missing, these are a learner's name and words.
+    return InputError(
+        f"No column is called {wanted}. Add a header row, or name the column in {setting.format(role)}.",
+        quoting=f"The columns are: {some(names, 12) or 'none'}.",
+    )
+
+
+def beside(inputs: dict[str, _Column], taken: Collection[str]) -> dict[str, _Column]:
+    """Input columns under names that no output has: `level` becomes `input_level`."""
+    renamed = {}
+    for name, column in inputs.items():
+        free = name
+        while free in taken or (free != name and (free in inputs or free in renamed)):
+            free = f"input_{free}"
+        renamed[free] = column
+    return renamed
