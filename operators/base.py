@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 from airflow.sdk import BaseOperator, Context
@@ -23,6 +22,7 @@ from cefrflow.config.settings import Pipeline
 from cefrflow.errors import CefrflowError, TransientError
 from cefrflow.gpus import least_busy_gpu
 from cefrflow.plugins.hook import HuggingFaceHook
+from cefrflow.scratch import scratch_folder
 
 Event = dict[str, Any]
 _SECONDS_BETWEEN_LOG_LINES = 30
@@ -59,16 +59,21 @@ class WorkerOperator(BaseOperator):
         self.tell(started=True)
         try:
             config = load_config(self.config)
-            # The child's temporary files hold learner text, and go even if it is killed.
-            with TemporaryDirectory(prefix="cefrflow-") as scratch:
-                job = self.job(context, config, Path(scratch))
+            # The child's temporary files hold learner text. Whichever of the two outlives the other deletes them.
+            with scratch_folder() as scratch:
+                job = self.job(context, config, scratch)
                 request = {
                     "step": self.step,
                     "config": str(config.path),
                     "pipeline": job.pipeline,
                     "arguments": job.arguments,
+                    "scratch": str(scratch),
                 }
-                environment = {**os.environ, **HuggingFaceHook(job.hub_connection).environment(), "TMPDIR": scratch}
+                environment = {
+                    **os.environ,
+                    **HuggingFaceHook(job.hub_connection).environment(),
+                    "TMPDIR": str(scratch),
+                }
                 with least_busy_gpu(job.device) as seat:
                     result = self._run_child(request, environment | seat)
         except Exception as error:

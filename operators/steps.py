@@ -7,16 +7,14 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowFailException
 
 from cefrflow.config.settings import Pipeline
+from cefrflow.operators.backfills import is_backfill, later_run_of_backfill
 from cefrflow.operators.base import StepOperator
 from cefrflow.operators.queries import spool_queries
 from cefrflow.operators.reported import ReportedOperator
 from cefrflow.plugins.links import HubCommitLink, RunReportLink
-
-
-def _is_backfill(context: Context) -> bool:
-    return "dag_run" in context and context["dag_run"].run_type == "backfill"
 
 
 class IngestOperator(ReportedOperator):
@@ -41,7 +39,7 @@ class PlanOperator(ReportedOperator):
         params = context.get("params") or {}
         first, last = params.get("first_day"), params.get("last_day")
         start, end = context.get("data_interval_start"), context.get("data_interval_end")
-        if _is_backfill(context) and start and end:
+        if is_backfill(context) and start and end:
             day, after = (moment.astimezone(ZoneInfo(pipeline.timezone)).date() for moment in (start, end))
             first, last = day.isoformat(), max(day, after - timedelta(days=1)).isoformat()
         return {"first_day": first, "last_day": last, "recompute": bool(params.get("recompute"))}
@@ -93,13 +91,13 @@ class PublishOperator(ReportedOperator):
         self.commit: str | None = None
 
     def perform(self, context: Context) -> Any:
-        if _is_backfill(context):
-            states = ["null", "scheduled", "queued", "up_for_retry"]
-            if waiting := context["ti"].get_ti_count(dag_id=self.dag_id, task_ids=[self.task_id], states=states):
-                self.log.info("%d more runs have yet to publish. The last of them commits this day too.", waiting)
-                return None
+        if is_backfill(context) and (later := later_run_of_backfill(context, self.task_id)):
+            self.log.info("%s has yet to publish. The backfill's last run commits this day too.", later)
+            return None
         published = super().perform(context)
         self.commit = published["commit"]
+        if is_backfill(context) and published["held_back"]:
+            raise AirflowFailException(f"The backfill's days are not published. {' '.join(published['notes'])}")
         return published
 
 

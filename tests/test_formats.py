@@ -1,4 +1,4 @@
-"""What stores and datasets of format 1 depend on. A failure here means a new format version and a migration."""
+"""What released stores and datasets depend on. A failure here means a new format version and a migration."""
 
 import json
 
@@ -48,9 +48,9 @@ def test_a_store_or_dataset_from_a_newer_cefrflow_is_left_alone(project):
     project.write("a.csv", ["Hej."])
     project.run()
     manifest = project.dataset / "cefrflow.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 3}))
     with pytest.raises(PublishError, match="newer cefrflow"):
         project.run()
-    project.store.update_state("store", lambda about: about | {"format": 2})
+    project.store.update_state("store", lambda about: about | {"format": 3})
     with pytest.raises(ConfigError, match="newer cefrflow"):
         project.ingest()

@@ -25,10 +25,6 @@ class InputError(CefrflowError):
     """A file cannot be read as it is."""
 
 
-class StoreError(CefrflowError):
-    """A table in the store cannot be read."""
-
-
 class ModelError(CefrflowError):
     """A model cannot be fetched, loaded or trusted."""
 
@@ -43,6 +39,10 @@ class PublishError(CefrflowError):
 
 class TransientError(CefrflowError):
     """May pass by itself, so Airflow retries the task."""
+
+
+class StoreError(TransientError):
+    """A table cannot be read. It is damaged, or its server is."""
 
 
 def some(names: Iterable[str], limit: int = 3) -> str:

@@ -26,3 +26,8 @@ def duration(span: timedelta) -> str:
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
     return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def size(count: int) -> str:
+    unit = max(0, min(4, (len(str(count)) - 1) // 3))
+    return f"{count / 1000**unit:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB')[unit]}".replace("1e+03", "1,000")

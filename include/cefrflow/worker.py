@@ -12,11 +12,13 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from cefrflow.config.loading import load_config
 from cefrflow.errors import CefrflowError, TransientError, without_learner_text
+from cefrflow.scratch import delete_own_scratch
 
 STEPS = {
     **{
@@ -29,7 +31,7 @@ STEPS = {
 def main() -> None:
     gc.set_threshold(100_000)  # the default spends seconds on the objects that imports and large files make
     request = json.loads(sys.stdin.readline())
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    threading.Thread(target=_die_with_parent, args=[request.get("scratch")], daemon=True).start()
     events = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # so that a library's stray print cannot pass for an event
     logging.basicConfig(format="%(message)s")
@@ -46,6 +48,7 @@ def main() -> None:
         traceback.print_tb(error.__traceback__)
         emit(error=without_learner_text(error), retry=True)
     # Skips the second that torch and Arrow spend on shutting down.
+    delete_own_scratch()
     sys.stderr.flush()
     os._exit(0)
 
@@ -59,8 +62,9 @@ def _run(request: dict[str, Any], emit: Callable[..., None]) -> Any:
     )
 
 
-def _die_with_parent() -> None:
+def _die_with_parent(parents_scratch: str | None) -> None:
     os.read(0, 1)
+    delete_own_scratch(*[Path(parents_scratch)] if parents_scratch else [])
     os._exit(1)
 
 

@@ -14,13 +14,12 @@ from safetensors.torch import load_file, save_file
 from cefrflow import samples
 from cefrflow.errors import GateError, ModelError
 from cefrflow.pipeline import annotate as annotate_step
-from cefrflow.pipeline import dataset as dataset_module
 from cefrflow.pipeline.annotate import annotate
 from cefrflow.pipeline.gate import gate
 from cefrflow.pipeline.plan import plan
 from cefrflow.pipeline.publish import publish
 from cefrflow.pipeline.upkeep import upkeep
-from cefrflow.publishing import notes
+from cefrflow.publishing import layout, notes
 from cefrflow.publishing.parquet import shuffled_order
 from cefrflow.store.journal import Entry, Journal
 from support import plain
@@ -63,7 +62,7 @@ def test_essays_are_keyed_by_question_too(tmp_path, band, qwen, essays):
 
 
 def test_vectors_are_in_the_order_of_sort_then_shuffle_across_files(vector_project, gemma, load_dataset, monkeypatch):
-    monkeypatch.setattr(dataset_module, "ROWS_PER_FILE", 16)
+    monkeypatch.setattr(layout, "BYTES_PER_FILE", 16 * (4 * 64 + 250))
     vector_project.configure(columns={"id": "nr"})
     for start in (0, 30):
         rows = [{"nr": f"é{number}", "text": SWEDISH[number], "level": "A2+"} for number in range(start, start + 30)]

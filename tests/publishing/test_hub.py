@@ -7,7 +7,7 @@ import yaml
 
 from cefrflow import hub_client, samples
 from cefrflow.errors import ConfigError, PublishError, TransientError
-from cefrflow.pipeline import dataset as dataset_module
+from cefrflow.publishing import layout
 from support.hub import READ_TOKEN, Fault
 from support.project import NAME, cefrflow
 
@@ -72,7 +72,7 @@ def test_superseded_files_go_and_other_people_s_stay(school, hub, monkeypatch, l
     repo = hub.add(REPO, theirs)
     school.write("more.csv", TEXTS[:60])
     with monkeypatch.context() as small_files:
-        small_files.setattr(dataset_module, "ROWS_PER_FILE", 1)
+        small_files.setattr(layout, "BYTES_PER_FILE", 1)
         school.run()
     assert (len(repo.history), len(repo.files)) == (2, 65)
     school.write("one more.csv", TEXTS[60:61])

@@ -24,6 +24,17 @@ class Repo:
     private: bool = True
     gated: bool = False
     history: list = field(default_factory=list)  # (sha, title, files)
+    refs: dict = field(default_factory=dict)  # but main: by full name, each with a history of its own
+
+    @property
+    def commits(self):
+        return [commit for history in (self.history, *self.refs.values()) for commit in history]
+
+    @property
+    def stored(self):
+        return sum(
+            map(len, {data for _, _, files in self.commits for path, data in files.items() if ".parquet" in path})
+        )
 
     @property
     def sha(self):
@@ -63,7 +74,8 @@ class Refusal(Exception):
 class LoopbackHub:
     def __init__(self):
         self.repos, self.blobs, self.faults, self.requests = {}, {}, [], []
-        self.upload_mode = "lfs"
+        self.upload_mode, self.quota = "lfs", float("inf")
+        self.most_siblings = self.tree_page = None
         self.xet_folder = tempfile.TemporaryDirectory()
         self.lock = threading.Lock()
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (Handler,), {"hub": self}))
@@ -108,6 +120,8 @@ ROUTES = {
     rf"{API}(/revision/(?P<revision>[^/]+))?": "info",
     rf"{API}/tree/(?P<revision>[^/]+)(/(?P<folder>.*))?": "tree",
     rf"{API}/paths-info/(?P<revision>[^/]+)": "paths_info",
+    rf"{API}/refs": "refs",
+    rf"{API}/commits/(?P<revision>[^/]+)": "commits",
     rf"{API}/auth-check(?P<write>/write)?": "auth_check",
     rf"{API}/preupload/main": "preupload",
     rf"{API}/xet-write-token/main": "xet_token",
@@ -133,8 +147,10 @@ class Handler(BaseHTTPRequestHandler):
             fault = next((fault for fault in self.hub.faults if fault.path in path), None)
             if fault:
                 self.hub.faults.remove(fault)
-                if fault.before:
-                    fault = fault.before() and None
+        if fault and fault.before:
+            fault.before()
+            fault = None
+        with self.hub.lock:
             answer = self.route(path) if not fault or fault.applied else None
         if fault:
             time.sleep(fault.hang)
@@ -186,7 +202,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def at(self, kind, name, revision):
         repo = self.repo(kind, name)
-        for sha, _, files in repo.history:
+        for sha, _, files in repo.commits:
             if sha == (repo.sha if revision in (None, "main") else revision):
                 return sha, files
         raise Refusal(404, "RevisionNotFound")
@@ -220,7 +236,8 @@ class Handler(BaseHTTPRequestHandler):
             "id": name,
             "sha": sha,
             "private": self.repo(kind, name).private,
-            "siblings": [{"rfilename": path} for path in files],
+            "siblings": [{"rfilename": path} for path in files][: self.hub.most_siblings],
+            "usedStorage": self.repo(kind, name).stored,
             "cardData": yaml.safe_load(card[1]) if card else None,
         }
 
@@ -239,7 +256,30 @@ class Handler(BaseHTTPRequestHandler):
         if prefix and not inside:
             raise Refusal(404, "EntryNotFound")
         deep = self.query.get("recursive", [""])[0].lower() in ("true", "1")
-        return [entry for entry in inside if deep or "/" not in entry["path"].removeprefix(prefix)]
+        listed = [entry for entry in inside if deep or "/" not in entry["path"].removeprefix(prefix)]
+        start = int(self.query.get("cursor", [0])[0])
+        end = start + (self.hub.tree_page or len(listed))
+        following = f'<{self.hub.url}{urlsplit(self.path).path}?recursive={deep}&cursor={end}>; rel="next"'
+        return 200, listed[start:end], {"Link": following} if listed[end:] else {}
+
+    def refs(self, kind, name):
+        repo = self.repo(kind, name)
+        every = {"refs/heads/main": repo.history} | repo.refs
+        kinds = {"branches": "heads", "tags": "tags", "converts": "convert", "pullRequests": "pr"}
+        return {
+            key: [
+                {"name": ref.rpartition("/")[2], "ref": ref, "targetCommit": history[-1][0]}
+                for ref, history in every.items()
+                if ref.startswith(f"refs/{folder}/")
+            ]
+            for key, folder in kinds.items()
+        }
+
+    def commits(self, kind, name, revision):
+        repo = self.repo(kind, name)
+        history = next(history for history in (repo.history, *repo.refs.values()) if history[-1][0] == revision)
+        about = {"message": "", "authors": [], "date": "2026-03-01T00:00:00.000Z"}
+        return [{"id": sha, "title": title} | about for sha, title, _ in reversed(history)]
 
     def paths_info(self, kind, name, revision):
         asked = parse_qs(self.body.decode())["paths"]
@@ -271,8 +311,9 @@ class Handler(BaseHTTPRequestHandler):
         }
 
     def lfs_batch(self, kind, name):
-        self.repo(kind, name, write=True)
         objects = json.loads(self.body)["objects"]
+        if self.repo(kind, name, write=True).stored + sum(blob["size"] for blob in objects) > self.hub.quota:
+            raise Refusal(403, "Private repository storage limit reached, please upgrade your plan")
         for blob in objects:
             if blob["oid"] not in self.hub.blobs:
                 blob["actions"] = {"upload": {"href": f"{self.hub.url}/blobs/{blob['oid']}"}}

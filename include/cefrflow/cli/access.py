@@ -38,6 +38,9 @@ class Access(ExitStack):
             os.environ.pop("HF_TOKEN", None)
             os.environ.update({"HF_TOKEN": before} if before else {})
 
+    def queries(self, pipeline: Pipeline) -> dict[str, str]:
+        return self.airflow.queries(pipeline) if any(source.sql for source in pipeline.sources) else {}
+
     def _may_have(self, connection: str) -> bool:
         elsewhere = {f"AIRFLOW_CONN_{connection.upper()}", "AIRFLOW__SECRETS__BACKEND"} & os.environ.keys()
         return (

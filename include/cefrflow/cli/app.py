@@ -2,10 +2,11 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
-from cefrflow.cli import annotate, data, demo, measure, project, report, run, train
+from cefrflow.cli import adopt, annotate, data, demo, forget, measure, project, report, run, train
 from cefrflow.errors import CefrflowError
 
 app = typer.Typer(
@@ -30,9 +31,28 @@ for command in (
     report.report,
     data.export,
     data.publish,
-    data.forget,
+    forget.forget,
+    adopt.adopt,
+    data.squash,
 ):
     app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"cefrflow {version('cefrflow')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

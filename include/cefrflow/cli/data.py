@@ -1,4 +1,4 @@
-"""`cefrflow status`, `export`, `publish` and `forget`."""
+"""`cefrflow status`, `export`, `publish` and `squash`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,7 @@ from typer import Option
 from cefrflow.cli.options import ConfigFile, PipelineName, SomePipeline
 from cefrflow.cli.terminal import progress_bar, say
 from cefrflow.cli.watching import publish_lines
-from cefrflow.errors import CefrflowError, ConfigError, some
+from cefrflow.errors import some
 from cefrflow.wording import plural
 
 _REJECTS_SHOWN = 20
@@ -71,42 +71,13 @@ def publish(name: PipelineName, config: ConfigFile = None) -> None:
         say(line)
 
 
-def forget(
-    name: SomePipeline = None,
-    ids: Annotated[list[str] | None, Option("--id", help="A row's id or document_id. May be repeated.")] = None,
-    learners: Annotated[
-        list[str] | None, Option("--learner", help="As in the learner column. May be repeated.")
-    ] = None,
-    squash: Annotated[
-        bool, Option("--squash", help="Also replace the Hub repo's whole history with one commit.")
-    ] = False,
-    config: ConfigFile = None,
-) -> None:
-    """Erase texts from the store and the published dataset, for good."""
+def squash(name: PipelineName, config: ConfigFile = None) -> None:
+    """Free the Hub repo's history by replacing it with one commit. This cannot be undone."""
     from cefrflow.cli.access import Access
-    from cefrflow.pipeline.forget import forget as erase
+    from cefrflow.pipeline.squashing import free_history
 
-    unfinished = []
-    with Access(config) as access:
-        pipelines = access.config.pipelines.values()
-        if ids and not name and len(pipelines) > 1 and any(pipeline.has_named_ids for pipeline in pipelines):
-            raise ConfigError("With columns.id, one id can mean different texts in two pipelines. Name the pipeline.")
-        for chosen in access.chosen(name):
-            try:
-                with access.pipeline(chosen) as pipeline:
-                    gone = erase(pipeline, ids or (), learners or (), squash=squash)
-            except (CefrflowError, OSError) as error:  # one pipeline's trouble must not spare the others
-                unfinished.append(f"{chosen}: {error}")
-                continue
-            stored, published = plural(gone.texts, "stored text"), plural(gone.published_rows, "published row")
-            say(f"{chosen}: erased {stored} and {published}.")
-            if not (gone.texts or gone.published_rows or gone.source_files):
-                say("  Nothing matched. Check the spelling; --learner also needs columns.learner in the config.")
-            for file in gone.source_files:
-                say(f"  Still in the source, which was left alone and will not bring it back: {file}")
-            if pipeline.publish.repo and squash:
-                say(f"  The history of {pipeline.publish.repo} was squashed. Copies that people downloaded remain.")
-            elif pipeline.publish.repo:
-                say(f"  The history of {pipeline.publish.repo} still holds erased rows. --squash removes it for good.")
-    if unfinished:
-        raise CefrflowError("\n".join(["The erasure is not complete. Fix this, and run it again.", *unfinished]))
+    with Access(config) as access, access.pipeline(name) as pipeline, progress_bar("Squashing"):
+        refs = free_history(pipeline)
+    say(f"The history of {pipeline.publish.repo} is now one commit. The Hub may take a day or two to count the space.")
+    if refs:
+        say(f"These keep their files until you delete them: {some(refs, 20)}.")

@@ -28,6 +28,7 @@ _REWORDED = {
 @dataclass(frozen=True)
 class Config:
     path: Path
+    store: str
     timezone: str
     notify: Notify | None
     pipelines: dict[str, Pipeline]
@@ -64,7 +65,7 @@ def load_config(path: str | Path | None = None) -> Config:
             pipelines[name] = pipeline
         except ConfigError as error:
             mistakes[name] = str(error)
-    return Config(path, top.timezone, top.notify, pipelines, mistakes)
+    return Config(path, top.store, top.timezone, top.notify, pipelines, mistakes)
 
 
 def _check_place(pipeline: Pipeline, earlier: dict[str, Pipeline], path: Path) -> None:

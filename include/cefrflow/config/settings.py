@@ -202,6 +202,10 @@ class Pipeline(PipelineSettings):
         return self.publish.folder or f"{self.store}/{self.name}/dataset"
 
     @property
+    def expected_language(self) -> str:
+        return self.language or self.annotator.usual_language
+
+    @property
     def has_named_ids(self) -> bool:
         return any(self.columns_of(source).id for source in self.sources)
 

@@ -14,6 +14,7 @@ from typing import Any
 from cefrflow.config.settings import Pipeline
 from cefrflow.deployment.home import Home
 from cefrflow.errors import ConfigError
+from cefrflow.scratch import scratch_folder
 
 
 class LocalAirflow:
@@ -83,7 +84,7 @@ def local_airflow(config: Path) -> Iterator[LocalAirflow]:
     """On a copy of the database: it has the UI's connections, and a live scheduler never takes its tasks."""
     home = Home(config)
     home.prepare()
-    with TemporaryDirectory(dir=home.folder, prefix="run-") as scratch:
+    with TemporaryDirectory(dir=home.folder, prefix="run-") as scratch, scratch_folder() as spools:
         copy = Path(scratch, "airflow.db")
         with closing(sqlite3.connect(home.database)) as source, closing(sqlite3.connect(copy)) as target:
             source.backup(target)
@@ -93,5 +94,5 @@ def local_airflow(config: Path) -> Iterator[LocalAirflow]:
         logging.getLogger("sqlalchemy.pool.impl.AsyncAdaptedQueuePool").addFilter(lambda _record: False)
         # Starting Airflow makes millions of objects that stay. Collecting among them, and at exit, takes seconds.
         gc.set_threshold(1_000_000)
-        yield LocalAirflow(home.logs / "cli.log", Path(scratch))
+        yield LocalAirflow(home.logs / "cli.log", spools)
         gc.freeze()

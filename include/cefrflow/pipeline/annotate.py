@@ -10,12 +10,14 @@ import pyarrow as pa
 from cefrflow.annotators.annotator import FLAGS_TYPE, fixed_lists
 from cefrflow.annotators.loaded import Scores
 from cefrflow.config.settings import Pipeline
-from cefrflow.errors import ModelError
+from cefrflow.errors import ModelError, TransientError
 from cefrflow.pipeline.model_copies import fetch_model, worker_pin
 from cefrflow.pipeline.pin import Pin
 from cefrflow.pipeline.plan import Shard, still_pending
+from cefrflow.store.erasing import purge_unused
 from cefrflow.store.store import Store
 from cefrflow.store.table import retrying
+from cefrflow.store.views import latest_stamp
 
 COMMIT_SECONDS = 30
 _COMMIT_BYTES = 128 << 20
@@ -32,13 +34,17 @@ def annotate(pipeline: Pipeline, shard: Shard, on_progress: Callable[[int], obje
     store = Store(pipeline)
     pin = worker_pin(pipeline.annotator, store)
     require_planned_model(pin, shard)
-    todo = still_pending(pin.snapshot(store), shard).select("input", "text", "question").unique("input").collect()
+    snapshot = pin.snapshot(store)
+    todo = still_pending(snapshot, shard).select("input", "text", "question").unique("input").collect()
     on_progress(max(0, shard["texts"] - todo.height))
     if todo.is_empty():
         return Annotated(texts=0, tokens=0, seconds=0, hardware=None)
 
     model = pin.annotator.load(fetch_model(pin, store).checkpoints)
-    require_planned_model(worker_pin(pipeline.annotator, store), shard)  # a folder could be retrained while it loads
+    after = worker_pin(pipeline.annotator, store)
+    require_planned_model(after, shard)
+    if after.stamps != pin.stamps:
+        raise TransientError("The model's folder was written to while it was loading.")
     inputs = todo["input"].to_list()
     started = last_commit = time.monotonic()
     waiting: list[Scores] = []
@@ -55,6 +61,8 @@ def annotate(pipeline: Pipeline, shard: Shard, on_progress: Callable[[int], obje
             waiting, last_commit = [], time.monotonic()
     if waiting:
         commit_results(store, shard, inputs, waiting)
+    if store.erasures() != snapshot.erasures:  # some of these results may be of texts that are gone
+        purge_unused(store)
     seconds = round(time.monotonic() - started, 2)
     return Annotated(texts=todo.height, tokens=tokens, seconds=seconds, hardware=str(model.hardware or "a server"))
 
@@ -66,17 +74,21 @@ def require_planned_model(pin: Pin, shard: Shard) -> None:
 
 def commit_results(store: Store, shard: Shard, inputs: list[str], batches: list[Scores]) -> None:
     raw = np.concatenate([batch.raw for batch in batches])
-    # A recompute must count as later than its plan, even on a worker whose clock is behind.
-    computed_at = max(time.time_ns(), shard["computed_after"] + 1)
     rows = pa.table(
         {
             "fingerprint": pa.repeat(shard["fingerprint"], len(raw)),
             "input": [inputs[row] for batch in batches for row in batch.rows],
-            "computed_at": pa.repeat(computed_at, len(raw)),
             "tokens": [count for batch in batches for count in batch.tokens],
             "flags": pa.array([said for batch in batches for said in batch.flags], FLAGS_TYPE),
             "failed": ~np.isfinite(raw).all(axis=1),
             "raw": fixed_lists(raw),
         }
     )
-    retrying(lambda: store.results().append(rows))
+
+    def transaction() -> None:
+        results = store.results()
+        # Later than every stored result and than its plan, whatever this worker's clock says.
+        computed_at = max(time.time_ns(), latest_stamp(results) + 1, shard["computed_after"] + 1)
+        results.append(rows.append_column("computed_at", pa.repeat(computed_at, len(raw))))
+
+    retrying(transaction)

@@ -1,17 +1,24 @@
-"""Tries what a run will need, and changes neither texts nor datasets."""
+"""Tries what a run will need, and writes nothing."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from zoneinfo import ZoneInfo
 
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import CefrflowError, InputError, some
 from cefrflow.hub_client import with_retries
 from cefrflow.language import language_flags
+from cefrflow.pipeline.destinations import destination_of, history_of
+from cefrflow.pipeline.ingest import today
+from cefrflow.pipeline.ownership import require_fit_destination, require_ownership
 from cefrflow.pipeline.pin import pin_model
-from cefrflow.pipeline.publish import check_destination, destination_of
-from cefrflow.pipeline.readings import Queries, list_source, parse_documents
-from cefrflow.publishing.notes import shuffle_note
+from cefrflow.pipeline.readings import Queries, documents_in, list_source
+from cefrflow.publishing.folder import require_writable
+from cefrflow.publishing.notes import shuffle_note, stray_note
+from cefrflow.publishing.rewriting import Copy
+from cefrflow.scratch import scratch_folder
+from cefrflow.sources.documents import IdBasis
 from cefrflow.sources.listing import StillChanging
 from cefrflow.store.store import Store
 
@@ -26,7 +33,7 @@ class Finding:
 
 
 def check(pipeline: Pipeline, queries: Callable[[], Queries]) -> Iterator[Finding]:
-    checks: dict[str, Callable[[], str]] = {"store": lambda: Store(pipeline).root}
+    checks: dict[str, Callable[[], str]] = {"store": partial(_store, pipeline)}
     for index in range(len(pipeline.sources)):
         checks[f"source {index + 1} ({pipeline.source_name(index)})"] = partial(_source, pipeline, index, queries)
     checks |= {"model": partial(_model, pipeline), "destination": partial(_destination, pipeline)}
@@ -37,6 +44,14 @@ def check(pipeline: Pipeline, queries: Callable[[], Queries]) -> Iterator[Findin
             yield Finding(subject, False, str(error))
 
 
+def _store(pipeline: Pipeline) -> str:
+    store = Store(pipeline, read_only=True)
+    for table in store.tables:
+        table()
+    require_writable(store.root)
+    return store.root
+
+
 def _source(pipeline: Pipeline, index: int, queries: Callable[[], Queries]) -> str:
     source = pipeline.sources[index]
     files = list_source(pipeline, index, queries() if source.sql else {})
@@ -44,7 +59,8 @@ def _source(pipeline: Pipeline, index: int, queries: Callable[[], Queries]) -> s
     rows, faults = 0, []
     for file in newest:
         try:
-            found, _ = parse_documents(pipeline, source, file.fetch(), b"")
+            tables = file.fetch().parse(pipeline.columns_of(source)).tables
+            found = documents_in(pipeline, source, tables, IdBasis(ZoneInfo(pipeline.timezone), b""))
         except StillChanging:
             continue
         except InputError as error:
@@ -61,18 +77,23 @@ def _source(pipeline: Pipeline, index: int, queries: Callable[[], Queries]) -> s
 def _model(pipeline: Pipeline) -> str:
     """Loading is the only real test of access, memory and agreement with plain Transformers."""
     language_flags([], pipeline.language or "any")
-    pin = pin_model(pipeline.annotator, Store(pipeline))
+    pin = pin_model(pipeline.annotator, Store(pipeline, read_only=True))
     hardware = pin.annotator.load(pin.checkpoints).hardware
-    if hardware is None:
-        return f"{pin.label} runs on a server"
-    free = hardware.free_bytes()
-    return f"{pin.label} runs on {hardware}" + (f", with {free / 1e9:.1f} GB to spare" if free else "")
+    free = hardware and hardware.free_bytes()
+    said = f"{pin.label} runs on {hardware or 'a server'}" + (f", with {free / 1e9:.1f} GB to spare" if free else "")
+    is_uncalibrated = pin.annotator.is_grader and not pin.annotator.fitted
+    return said + ". It has no calibration for these settings" * is_uncalibrated
 
 
 def _destination(pipeline: Pipeline) -> str:
-    destination = destination_of(pipeline)
-    head = with_retries(destination.head)
-    check_destination(pipeline, destination, head)
+    store, destination = Store(pipeline, read_only=True), destination_of(pipeline)
+    head = with_retries(destination.look)
+    require_fit_destination(destination, head, may_be_public=pipeline.publish.public)
+    with scratch_folder() as scratch:
+        with_retries(lambda: require_ownership(store, Copy(destination, head, scratch)))
     with_retries(lambda: destination.check_write_access(head))
-    note = head.manifest and shuffle_note(head.manifest)
-    return f"{destination.name} can be written" + (f". {note}" if note else "")
+    notes = [stray_note(head)]
+    if head.manifest:
+        history = history_of(store, destination, head)
+        notes += [history.described(pipeline.name, today(pipeline)) if history else None, shuffle_note(head.manifest)]
+    return " ".join(filter(None, [f"{destination.name} can be written.", *notes]))

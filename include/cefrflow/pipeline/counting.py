@@ -11,6 +11,7 @@ from cefrflow.config.settings import Pipeline
 from cefrflow.errors import CefrflowError
 from cefrflow.hashing import hash_settings
 from cefrflow.pipeline.grades import most_doubted, stored_grades
+from cefrflow.pipeline.languages import in_another_language
 from cefrflow.pipeline.pin import Pin, saved_pin
 from cefrflow.pipeline.reject_days import rejects_by_day
 from cefrflow.pipeline.summary import Day, Reason, Summary
@@ -30,35 +31,36 @@ def saved_summary(store: Store) -> Summary | None:
         return None
 
 
-def current_summary(pipeline: Pipeline) -> Summary:
+def current_summary(pipeline: Pipeline, *, save: bool = True) -> Summary:
     """Counts again only if something has changed. A calibration that cannot be used is part of the answer."""
-    store = Store(pipeline)
+    store, language = Store(pipeline, read_only=True), pipeline.expected_language
     saved = saved_summary(store)
     try:
         # The model that a run last pinned. Looking at a page must not pin another, or need the model's files.
         pin = saved_pin(pipeline.annotator, store) if store.read_state("model") else None
     except CefrflowError as error:
-        known = saved or _count(store, None, Snapshot.without_model(store), "", 0)
+        known = saved or _count(store, None, Snapshot.without_model(store), "any", "", 0)
         return known.model_copy(update={"model_problem": str(error)})
     snapshot = pin.snapshot(store) if pin else Snapshot.without_model(store)
     # Reviewed texts stay among the doubted, so a review needs no new count until a thousand have been made.
     queued = _QUEUE_STEP * (2 + standing_reviews(snapshot.review_table).height // _QUEUE_STEP)
-    tables = (snapshot.text_table, snapshot.result_table, store.files(), store.erasures())
-    made_from = hash_settings(
-        [[table.contents for table in tables], pin and [pin.fingerprint, pin.label, pin.grading], queued]
-    )
+    tables = (snapshot.text_table, snapshot.result_table, store.files())
+    model = pin and [pin.fingerprint, pin.label, pin.grading]
+    made_from = hash_settings([[table.contents for table in tables], snapshot.erasures.digest, model, language, queued])
     if saved and saved.made_from == made_from:
         return saved
-    summary = _count(store, pin, snapshot, made_from, queued)
-    SummaryFile(store).write(summary.model_dump_json().encode())
-    if store.erased() != snapshot.erased:  # that erasure could not see this file
-        SummaryFile(store).delete()
+    summary = _count(store, pin, snapshot, language, made_from, queued)
+    if save and store.exists:
+        SummaryFile(store).write(summary.model_dump_json().encode())
+        if store.erasures() != snapshot.erasures:  # that erasure could not see this file
+            SummaryFile(store).delete()
     return summary
 
 
-def _count(store: Store, pin: Pin | None, snapshot: Snapshot, made_from: str, queued: int) -> Summary:
+def _count(store: Store, pin: Pin | None, snapshot: Snapshot, language: str, made_from: str, queued: int) -> Summary:
     counted_at = datetime.now(UTC)
-    rows = stored_grades(pin, snapshot)
+    is_foreign = pl.col("text_hash").is_in(in_another_language(snapshot, language).implode()).alias("is_foreign")
+    rows = stored_grades(pin, snapshot, is_foreign)
     failed = rows.filter("failed")["input"].to_list()
     unscored = (
         snapshot.current.filter(pl.col("input").is_in(failed)).select("document_id").collect() if failed else None
@@ -75,7 +77,7 @@ def _count(store: Store, pin: Pin | None, snapshot: Snapshot, made_from: str, qu
         days=dict(sorted(days.items())),
         rejected=rejected.height,
         reasons=_reasons(rejected),
-        doubted=most_doubted(pin.annotator, snapshot, rows, queued)
+        doubted=most_doubted(pin.annotator, snapshot, rows, queued, is_foreign)
         if pin and isinstance(pin.annotator, Grader)
         else [],
     )

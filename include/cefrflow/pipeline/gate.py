@@ -1,5 +1,6 @@
 """The checks that stand between the store and the published dataset."""
 
+import re
 from collections.abc import Sequence
 from typing import TypedDict
 
@@ -7,10 +8,14 @@ import polars as pl
 
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import GateError
+from cefrflow.marks import SENTENCE_SUFFIX
 from cefrflow.pipeline.annotate import require_planned_model
 from cefrflow.pipeline.ingest import Ingested
 from cefrflow.pipeline.pin import pin_model
 from cefrflow.pipeline.plan import Shard, belongs_to
+from cefrflow.pipeline.published_rows import HELD, unaccounted
+from cefrflow.publishing.manifest import Manifest
+from cefrflow.publishing.rewriting import Copy
 from cefrflow.store.store import Store
 from cefrflow.store.views import Snapshot, file_rows
 
@@ -47,23 +52,44 @@ def check_results(pipeline: Pipeline, snapshot: Snapshot) -> Passed:
     if snapshot.outcomes.filter(pl.col("sanitized") | pl.col("failed")).is_empty():
         return Passed(sanitized=0, failed=0)
     rows = snapshot.settled
-    sanitized, failed = int(rows["sanitized"].sum()), int(rows["failed"].sum())
-    if sanitized + failed > pipeline.gate.max_sanitized * rows.height:
+    sanitized, failed, broke = (int(rows[name].sum()) for name in ("sanitized", "failed", "broke"))
+    if sanitized + broke > pipeline.gate.max_sanitized * rows.height:
         raise GateError(
-            f"The model's output was not finite for {sanitized + failed} of {rows.height} texts, which is over "
+            f"The model's output was not finite for {sanitized + broke} of {rows.height} texts, which is over "
             f"gate.max_sanitized ({pipeline.gate.max_sanitized:.0%}). {_UNCHANGED} Check the model and the GPU, then "
             "run with --recompute."
         )
     return Passed(sanitized=sanitized, failed=failed)
 
 
-def check_removal(pipeline: Pipeline, published: int, remaining: int) -> None:
-    if published - remaining > max(pipeline.gate.max_removed * published, _ALWAYS_REMOVABLE):
+def check_removal(pipeline: Pipeline, snapshot: Snapshot, rows: pl.DataFrame, copy: Copy, new: Manifest) -> None:
+    """`rows` are those of the new dataset. Rows that are added do not make up for rows that are lost."""
+    if (old := copy.head.manifest) is None:
+        return
+    allowed = max(pipeline.gate.max_removed * old.rows, _ALWAYS_REMOVABLE)
+    was_split = any(column.name == "document_id" for column in old.columns)
+    lost = old.rows - new.rows if bool(pipeline.split) or not was_split else 0
+    staying = set(new.paths)
+    leaving = [file for file in old.files if file.path in copy.head.paths and file.path not in staying]
+    if lost <= allowed < sum(file.rows for file in leaving):
+        stored = snapshot.text_table.scan().select(HELD).collect()
+        # Only a row that the store has left out can be lost, so most nights download nothing.
+        if stored.join(rows, on="document_id", how="anti").height + max(lost, 0) > allowed:
+            lost = _lost_rows(copy, [file.path for file in leaving], stored, rows, snapshot)
+    if lost > allowed:
         raise GateError(
-            f"The dataset would shrink from {published} rows to {remaining}, which is over gate.max_removed "
-            f"({pipeline.gate.max_removed:.0%}). {_UNCHANGED} Restore the source or the store. If the removal is "
-            "meant, set gate.max_removed to 1 for one run."
+            f"The dataset would lose {lost} rows in going from {old.rows} rows to {new.rows}, which is over "
+            f"gate.max_removed ({pipeline.gate.max_removed:.0%}). {_UNCHANGED} Restore the source or the store. If the "
+            "removal is meant, set gate.max_removed to 1 for one run."
         )
+
+
+def _lost_rows(copy: Copy, paths: list[str], stored: pl.DataFrame, rows: pl.DataFrame, snapshot: Snapshot) -> int:
+    """A row whose words come back under a new id is not lost. That follows from naming another column."""
+    published = pl.concat(copy.rows(path).select("id", "document_id") for path in paths)
+    published = published.join(stored.select("id", "text_hash").unique("id"), on="id", how="left")
+    ready = snapshot.current.select(HELD).collect().join(rows, on="id", how="semi")
+    return unaccounted(published, rows, ready.join(published, on="document_id", how="anti")).height
 
 
 def _undone(snapshot: Snapshot, shards: Sequence[Shard]) -> int:
@@ -76,15 +102,14 @@ def _undone(snapshot: Snapshot, shards: Sequence[Shard]) -> int:
 
 
 def _require_every_row_stored(store: Store) -> None:
-    files, texts, erased = store.files(), store.texts(), store.erased()  # the order in which a race is harmless
-    accepted = file_rows(files.scan().filter("present", pl.col("problem").is_null())).filter(
-        pl.col("reason").is_null(), ~erased.covers("document_id")
+    files, texts = store.files(), store.texts()
+    accepted = file_rows(files.scan().filter("present", pl.col("problem").is_null())).filter(pl.col("reason").is_null())
+    lost = (
+        accepted.select("document_id").join(texts.scan().select("document_id"), on="document_id", how="anti").collect()
     )
-    stored = texts.scan().select("document_id")
-    lost = accepted.select("document_id").join(stored, on="document_id", how="anti").collect()
-    # Erasing a document's only sentence leaves no text of it either.
-    emptied = {sentence.rpartition(":")[0] for sentence in erased.ids}
-    if count := lost.filter(~pl.col("document_id").is_in(emptied)).height:
+    # An erasure may have run since the files were opened.
+    erased = {re.sub(SENTENCE_SUFFIX, "", row) for row in store.erased_ids()} if lost.height else set()
+    if count := sum(document not in erased for document in lost["document_id"]):
         raise GateError(
             f"{count} input rows are neither texts nor rejects in {store.root}. {_UNCHANGED} Restore the store."
         )

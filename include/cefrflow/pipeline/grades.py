@@ -5,6 +5,7 @@ import polars as pl
 
 from cefrflow.annotators.annotator import Raw
 from cefrflow.annotators.grader import Grader
+from cefrflow.pipeline.languages import WITH_LANGUAGE_FLAG
 from cefrflow.pipeline.pin import Pin
 from cefrflow.pipeline.summary import Doubted
 from cefrflow.store.views import WORDING, Snapshot, latest_results
@@ -13,14 +14,16 @@ _ROWS_AT_A_TIME = 20_000
 _GRADED = pl.Schema({"grade": pl.String, "span": pl.Int32, "needs_review": pl.Boolean, "doubt": pl.Float64})
 
 
-def stored_grades(pin: Pin | None, snapshot: Snapshot) -> pl.DataFrame:
+def stored_grades(pin: Pin | None, snapshot: Snapshot, is_foreign: pl.Expr) -> pl.DataFrame:
     """For each current text its `day`, `input`, `failed` (null while it is pending) and the columns of _GRADED.
 
     Where the annotator gives no grades, `grade` is the input's own label.
     """
     if pin and isinstance(pin.annotator, Grader):
         graded = _graded(pin.annotator, _results(snapshot.results))
-        return snapshot.current.select("day", "input").join(graded.lazy(), on="input", how="left").collect()
+        texts = snapshot.current.select("day", "input", is_foreign).join(graded.lazy(), on="input", how="left")
+        flagged = pl.col("is_foreign") & pl.col("grade").is_not_null()
+        return texts.with_columns(pl.col("needs_review") | flagged).collect()
     outcomes = snapshot.outcomes.lazy().select("input", "failed")
     rows = snapshot.current.select("day", "input", "label").join(outcomes, on="input", how="left").collect()
     rows = rows.with_columns(pl.lit(None, kind).alias(name) for name, kind in _GRADED.items())
@@ -31,7 +34,9 @@ def stored_grades(pin: Pin | None, snapshot: Snapshot) -> pl.DataFrame:
     return rows.with_columns(grade=pl.col("label").replace_strict(labels, grades, return_dtype=pl.String))
 
 
-def most_doubted(annotator: Grader, snapshot: Snapshot, grades: pl.DataFrame, count: int) -> list[Doubted]:
+def most_doubted(
+    annotator: Grader, snapshot: Snapshot, grades: pl.DataFrame, count: int, is_foreign: pl.Expr
+) -> list[Doubted]:
     """Of texts with the same words, only one: nobody wants to grade "I don't know" five hundred times."""
     order = grades.lazy().drop_nulls(["grade", "doubt"]).select("input", "doubt").unique("input")
     inputs = order.top_k(count, by=["doubt", "input"]).collect()
@@ -39,13 +44,14 @@ def most_doubted(annotator: Grader, snapshot: Snapshot, grades: pl.DataFrame, co
         return []
     chosen = pl.col("input").is_in(inputs["input"].to_list())
     results = _results(snapshot.results.filter(chosen))
-    texts = snapshot.current.filter(chosen).select("input", "id", "revision", WORDING).collect()
+    texts = snapshot.current.filter(chosen).select("input", "id", "revision", WORDING, is_foreign).collect()
     chances = pl.Series("chances", annotator.scale.probabilities(_raw(results), annotator.temperature).round(3))
     rows = (
         texts.sort("revision", "id")
         .unique("wording", keep="first")
         .join(_columns(annotator, results).with_columns(results["input"], chances), on="input")
         .join(inputs, on="input")
+        .with_columns(WITH_LANGUAGE_FLAG)
         .sort("doubt", "id", descending=[True, False])
     )
     return [Doubted(**row) for row in rows.head(count).to_dicts()]

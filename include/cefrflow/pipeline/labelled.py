@@ -13,10 +13,10 @@ def labelled_texts(pipeline: Pipeline) -> pl.DataFrame:
 
     Uncertain texts are reviewed first, so `reviewed_label` is not a random sample.
     """
-    store = Store(pipeline)
+    store = Store(pipeline, read_only=True)
     reviews = standing_reviews(store.reviews()).lazy().select("id", "wording", "reviewed_label")
     return (
-        standing_texts(store.texts(), store.erased())
+        standing_texts(store.texts(), store.erasures())
         .filter(status=CURRENT)
         .with_columns(WORDING, pl.col("label").replace("", None))
         .join(reviews, on=["id", "wording"], how="left")

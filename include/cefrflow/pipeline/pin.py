@@ -17,6 +17,7 @@ class Pin:
     annotator: Annotator
     checkpoints: Checkpoints
     identities: dict[str, str]  # by role: a Hub commit, or a hash of a folder's files
+    stamps: tuple[str | None, ...] = ()  # of the folders, which differ if a file has been written since
 
     @property
     def fingerprint(self) -> str:
@@ -37,10 +38,14 @@ class Pin:
 
     @property
     def label(self) -> str:
-        return f"{self.models[0]['name']}@{self.models[0]['revision'][:12]}"
+        return model_label(self.models)
 
     def snapshot(self, store: Store) -> Snapshot:
         return Snapshot(store, self.fingerprint, reads_question=self.annotator.reads_question)
+
+
+def model_label(models: list[dict[str, str]]) -> str:
+    return f"{models[0]['name']}@{models[0]['revision'][:12]}"
 
 
 def pin_model(annotator: Annotator, store: Store) -> Pin:
@@ -63,13 +68,14 @@ def pin_model(annotator: Annotator, store: Store) -> Pin:
 
 def saved_pin(annotator: Annotator, store: Store) -> Pin:
     """The model as it was last pinned. It looks at no folder."""
-    return _pin(annotator, store.update_state("model", lambda saved: saved)["checkpoints"])
+    return _pin(annotator, store.read_state("model")["checkpoints"])
 
 
 def _pin(annotator: Annotator, entries: dict[str, Any]) -> Pin:
     checkpoints = {role: Checkpoint(entry["name"], entry["revision"]) for role, entry in entries.items()}
     annotator = annotator.calibrated(entries["model"].get("calibration"), entries["model"]["identity"])
-    return Pin(annotator, checkpoints, {role: entry["identity"] for role, entry in entries.items()})
+    identities = {role: entry["identity"] for role, entry in entries.items()}
+    return Pin(annotator, checkpoints, identities, tuple(entry.get("stamp") for entry in entries.values()))
 
 
 def _entry(checkpoint: Checkpoint, *, grades: bool) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Divides the pending texts into shards."""
 
 import math
-import time
 from datetime import date
 from typing import TypedDict
 
@@ -13,7 +12,7 @@ from cefrflow.pipeline.model_copies import share_model
 from cefrflow.pipeline.pin import pin_model
 from cefrflow.store.journal import Journal
 from cefrflow.store.store import Store
-from cefrflow.store.views import Snapshot
+from cefrflow.store.views import Snapshot, latest_stamp
 
 # Well under Airflow's limit of 1,024 mapped tasks.
 _MOST_SHARDS = 256
@@ -50,7 +49,7 @@ def plan(
     store = Store(pipeline)
     pin = pin_model(pipeline.annotator, store)
     snapshot = pin.snapshot(store)
-    computed_after = time.time_ns() if recompute else 0
+    computed_after = latest_stamp(snapshot.result_table) if recompute else 0
     days = _within(first_day, last_day)
     inputs = snapshot.pending(computed_after).filter(days).select("input").unique().sort("input").collect()["input"]
     count = min(math.ceil(len(inputs) / _shard_size(pipeline, pin.label, len(inputs))), _MOST_SHARDS)

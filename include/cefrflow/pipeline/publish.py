@@ -1,29 +1,38 @@
 """Brings the published dataset up to date with the store, in one commit or none."""
 
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TypedDict
 
 import polars as pl
-import pyarrow as pa
 
 from cefrflow.annotators import ANNOTATORS
 from cefrflow.config.settings import Pipeline
-from cefrflow.errors import PublishError
 from cefrflow.hashing import hash_settings
 from cefrflow.hub_client import with_retries
 from cefrflow.pipeline import gate
 from cefrflow.pipeline.counting import current_summary
-from cefrflow.pipeline.dataset import COLUMN_NOTES, Dataset
-from cefrflow.pipeline.last_publish import LastPublish, note_publish
-from cefrflow.pipeline.pin import Pin, pin_model
+from cefrflow.pipeline.dataset import Dataset
+from cefrflow.pipeline.describing import about_dataset, described_columns, unwanted_columns
+from cefrflow.pipeline.destinations import destination_of, note_dataset
+from cefrflow.pipeline.ingest import today
+from cefrflow.pipeline.last_publish import Built, last_built, note_built
+from cefrflow.pipeline.ownership import (
+    marks_in,
+    marks_to_publish,
+    next_owner,
+    require_fit_destination,
+    require_ownership,
+)
+from cefrflow.pipeline.pin import Pin, model_label, pin_model
+from cefrflow.pipeline.unpublishing import Finder, unpublish
 from cefrflow.publishing.destination import Destination, Head
-from cefrflow.publishing.erasure import erase_published
-from cefrflow.publishing.folder import Folder
-from cefrflow.publishing.hub import HubRepo
-from cefrflow.publishing.manifest import CARD, FORMAT_VERSION, About, Column, DataFile, Manifest
-from cefrflow.publishing.notes import shift_note, shuffle_note
+from cefrflow.publishing.manifest import CARD, FORMAT_VERSION, Column, DataFile, Manifest
+from cefrflow.publishing.notes import shift_note, shuffle_note, stray_note
 from cefrflow.publishing.parquet import write_part
+from cefrflow.publishing.rewriting import ROWS, Copy
+from cefrflow.scratch import scratch_folder
+from cefrflow.store.erasing import catch_up
 from cefrflow.store.store import Store
 from cefrflow.store.views import Snapshot
 
@@ -35,152 +44,143 @@ class Published(TypedDict):
     uploaded_bytes: int
     distribution: dict[str, int]
     notes: list[str]
+    held_back: bool  # the old dataset stays until the pending texts are done
 
 
-def destination_of(pipeline: Pipeline) -> Destination:
-    return HubRepo(pipeline.publish.repo) if pipeline.publish.repo else Folder(pipeline.folder)
+@dataclass(frozen=True)
+class _Change:
+    parent: Head
+    manifest: Manifest | None
+    built: Built | None = None
+    notes: list[str] = field(default_factory=list)
+    held_back: bool = False
+
+    @property
+    def is_needed(self) -> bool:
+        old, new = self.parent.manifest, self.manifest
+        if not (old and new and old.owner and CARD in self.parent.paths):
+            return True
+        return (old.paths, old.about, self.parent.our_files) != (new.paths, new.about, sorted(new.paths))
+
+    def landed_in(self, head: Head) -> bool:
+        return bool(self.manifest and head.manifest and head.manifest.owner == self.manifest.owner)
 
 
 def publish(pipeline: Pipeline) -> Published:
     store, destination = Store(pipeline), destination_of(pipeline)
-    erased = store.erased()
-    with TemporaryDirectory() as scratch:
-        publisher = _Publisher(pipeline, store, destination, Path(scratch))
+    with scratch_folder() as scratch:
+        publisher = _Publisher(pipeline, store, destination, scratch)
         published = with_retries(publisher.attempt)
-    if link := published["commit"] or publisher.found:
-        last = LastPublish(destination=destination.name, link=link, rows=published["rows"])
-        note_publish(store, last, committed=bool(published["commit"]))
     # A `forget` that ran meanwhile could not see the rows that this commit was about to add.
-    if (now_erased := store.erased()) != erased:
-        erase_published(destination, now_erased.ids)
+    if store.erasures() != publisher.snapshot.erasures:
+        catch_up(store)
+        unpublish(Finder(store), destination)
     current_summary(pipeline)  # counted now, so that the morning's first page need not wait
     return published
-
-
-def check_destination(pipeline: Pipeline, destination: Destination, head: Head) -> None:
-    if head.public and not pipeline.publish.public:
-        raise PublishError(f"{destination.name} is public. Make it private, or set publish.public to true.")
-    if head.manifest is None and CARD in head.paths:
-        raise PublishError(
-            f"{destination.name} has a {CARD} that cefrflow did not write, and will not replace. "
-            "Rename or delete it, or publish elsewhere."
-        )
-    if head.manifest and head.manifest.about.pipeline != pipeline.name:
-        raise PublishError(
-            f"{destination.name} belongs to the pipeline {head.manifest.about.pipeline}. Publish elsewhere."
-        )
 
 
 class _Publisher:
     """Keeps what it has built and sent from one attempt to the next."""
 
+    snapshot: Snapshot
+
     def __init__(self, pipeline: Pipeline, store: Store, destination: Destination, scratch: Path) -> None:
         self.pipeline, self.store, self.destination, self.scratch = pipeline, store, destination, scratch
         self.built: dict[str, DataFile] = {}
         self.columns: list[Column] = []
-        self.sent: tuple[Manifest, Published] | None = None
-        self.found: str | None = None  # a link to the dataset that was there
+        self.sent: _Change | None = None
 
     def attempt(self) -> Published:
         # The head is read before the store, so that an older snapshot can never be committed over a newer one.
         head = self.destination.head()
-        if self.sent and self.sent[0] == head.manifest:  # it landed, though the Hub reported a failure
-            return self.sent[1] | {"commit": self.destination.link(head)}
-        check_destination(self.pipeline, self.destination, head)
-        self.found = self.destination.link(head) if head.manifest else None
-        pin = pin_model(self.pipeline.annotator, self.store)
-        snapshot = pin.snapshot(self.store)
-        old, about = head.manifest, self._about(pin)
-        made_from = self._made_from(pin, snapshot)
-        if old and (old.made_from, old.about) == (made_from, about) and head.paths >= {CARD, *old.paths}:
-            return self._report(old, [])
-        gate.check_results(self.pipeline, snapshot)
-        if old and (waiting := self._awaiting_new_model(old, snapshot)):
-            return self._report(
-                old, [f"The model has changed. The old dataset stays while {waiting} of its texts are pending."]
-            )
-        dataset = Dataset(self.pipeline, pin, snapshot)
-        if old is None and dataset.rows.is_empty():
-            return self._report(None, ["There is nothing to publish yet."])
-        gate.check_removal(self.pipeline, old.rows if old else 0, dataset.rows.height)
+        if self.sent and self.sent.landed_in(head):  # though the Hub reported a failure
+            return self._finish(self.sent, self.destination.link(head))
+        change = self._plan(Copy(self.destination, head, self.scratch))
+        if change.manifest is None or not change.is_needed:
+            return self._finish(change, None)
+        owned = {"owner": next_owner(self.store, head), "erased": marks_to_publish(self.store, head)}
+        manifest = change.manifest.model_copy(update=owned)
+        self.sent = replace(change, manifest=manifest)
+        message = f"Publish {manifest.rows:,} rows from {model_label(manifest.about.models)}"
+        return self._finish(self.sent, self.destination.replace(head, manifest, self.scratch, message))
 
-        files = self._files(dataset, head)
-        columns = self.columns or (old.columns if old else [])
-        manifest = Manifest(about=about, columns=columns, files=files, made_from=made_from)
-        report = self._report(manifest, [note for note in (shift_note(old, manifest), shuffle_note(manifest)) if note])
-        report["uploaded_bytes"] = sum(file.size for file in files if file.path not in head.paths)
-        self.sent = manifest, report
-        message = f"Publish {manifest.rows:,} rows from {pin.label}"
-        return report | {"commit": self.destination.replace(head, manifest, self.scratch, message)}
+    def _plan(self, copy: Copy) -> _Change:
+        head, store = copy.head, self.store
+        require_fit_destination(self.destination, head, may_be_public=self.pipeline.publish.public)
+        store.shared.add(marks_in(store, head))
+        catch_up(store)
+        require_ownership(store, copy)
+        pin, last = pin_model(self.pipeline.annotator, store), last_built(store)
+        self.snapshot = snapshot = pin.snapshot(store)
+        old, about, made_from = head.manifest, about_dataset(self.pipeline, store, pin), self._made_from(pin, snapshot)
+        is_whole = old and set(old.paths) == set(last.paths.values()) <= head.paths
+        if old and is_whole and (last.made_from, old.about) == (made_from, about):
+            return _Change(head, old)
+        gate.check_results(self.pipeline, snapshot)
+        if old and (why := self._reason_to_wait(old, last)):
+            return _Change(head, self._cleaned(copy, old), notes=[why], held_back=True)
+        dataset = Dataset(self.pipeline, pin, snapshot)
+        if dataset.rows.is_empty() and not (old or head.our_files):
+            return _Change(head, None, notes=["There is nothing to publish yet."])
+        files = self._files(dataset, head, last)
+        manifest = Manifest(about=about, columns=self.columns or (old.columns if old else []), files=[*files.values()])
+        if not last.adopted:
+            gate.check_removal(self.pipeline, snapshot, dataset.rows, copy, manifest)
+        paths, texts = (
+            {digest: file.path for digest, file in files.items()},
+            hash_settings(snapshot.text_table.contents),
+        )
+        built = Built(made_from=made_from, paths=paths, texts=texts, on=today(self.pipeline))
+        return _Change(
+            head, manifest, built, [note for note in (shift_note(old, manifest), shuffle_note(manifest)) if note]
+        )
+
+    def _finish(self, change: _Change, commit: str | None) -> Published:
+        manifest = change.manifest
+        if change.built:
+            note_built(self.store, change.built)
+        if manifest:
+            note_dataset(self.store, self.destination, change.parent, manifest, commit)
+        return Published(
+            destination=self.destination.name,
+            commit=commit,
+            rows=manifest.rows if manifest else 0,
+            uploaded_bytes=manifest.size_beyond(change.parent.paths) if manifest else 0,
+            distribution=manifest.total("values") if manifest else {},
+            notes=[*change.notes, *filter(None, [stray_note(change.parent)])],
+            held_back=change.held_back,
+        )
 
     def _made_from(self, pin: Pin, snapshot: Snapshot) -> str:
         stored = [snapshot.text_table.contents, snapshot.result_table.contents, snapshot.review_table.contents]
-        erased = [sorted(snapshot.erased.ids), sorted(snapshot.erased.learners)]
-        return hash_settings([FORMAT_VERSION, stored, erased, repr(self.pipeline), pin.grading])
+        return hash_settings([FORMAT_VERSION, stored, snapshot.erasures.digest, repr(self.pipeline), pin.grading])
 
-    def _awaiting_new_model(self, old: Manifest, snapshot: Snapshot) -> int:
-        if old.about.fingerprint == snapshot.fingerprint:
-            return 0
+    def _reason_to_wait(self, old: Manifest, last: Built) -> str | None:
+        snapshot = self.snapshot
+        if old.about.fingerprint == snapshot.fingerprint and not last.adopted:
+            return None
         before = Snapshot(self.store, old.about.fingerprint, reads_question=ANNOTATORS[old.about.kind].reads_question)
         # Without the old results there is no telling which texts were published, so all of them count.
-        had = before.settled.lazy() if before.settled.height else snapshot.current
-        return had.select("document_id").join(snapshot.settled.lazy(), on="document_id", how="anti").collect().height
+        had = before.settled.lazy() if before.settled.height and not last.adopted else snapshot.current
+        waiting = had.select("document_id").join(snapshot.settled.lazy(), on="document_id", how="anti").collect().height
+        cause = "The dataset was adopted" if last.adopted else "The model has changed"
+        return f"{cause}. The old dataset stays while {waiting} of its texts are pending." if waiting else None
 
-    def _files(self, dataset: Dataset, head: Head) -> list[DataFile]:
-        there = {
-            file.digest: file for file in (head.manifest.files if head.manifest else ()) if file.path in head.paths
-        }
+    def _cleaned(self, copy: Copy, old: Manifest) -> Manifest:
+        """A dataset that is held back still loses what may no longer be published."""
+        erased = Finder(self.store).search(copy).erased if self.snapshot.erasures.marks else pl.DataFrame(schema=ROWS)
+        return copy.without(old, erased, unwanted_columns(self.pipeline, old.columns))
+
+    def _files(self, dataset: Dataset, head: Head, last: Built) -> dict[str, DataFile]:
+        """By their digests."""
+        there = {file.path: file for file in (head.manifest.files if head.manifest else ()) if file.path in head.paths}
+        ready = {digest: there[path] for digest, path in last.paths.items() if path in there}
         parts = dataset.parts()
-        missing = [part for part in parts if part.digest not in there and part.digest not in self.built]
+        missing = [part for part in parts if part.digest not in ready and part.digest not in self.built]
         counted = self.pipeline.annotator.counted_column
         for part, table in zip(missing, dataset.tables(missing, self.scratch), strict=True):
-            self.columns = self._columns(table.schema)
+            self.columns = described_columns(self.pipeline, table.schema)
             self.built[part.digest] = write_part(
-                table, self.scratch, group=part.group, number=part.number, digest=part.digest, counted=counted
+                table, self.scratch, group=part.group, number=part.number, counted=counted
             )
-        return [there.get(part.digest) or self.built[part.digest] for part in parts]
-
-    def _columns(self, schema: pa.Schema) -> list[Column]:
-        notes = COLUMN_NOTES | self.pipeline.annotator.column_notes
-        return [
-            Column(name=field.name, type=_spelled(field.type), note=notes.get(field.name, "Kept from the input"))
-            for field in schema
-        ]
-
-    def _about(self, pin: Pin) -> About:
-        stated = (
-            self.store.files()
-            .scan()
-            .group_by("source")
-            .agg(pl.col("licenses").list.explode().drop_nulls().unique().sort())
-        )
-        annotator = self.pipeline.annotator
-        return About(
-            pipeline=self.pipeline.name,
-            kind=annotator.kind,
-            fingerprint=pin.fingerprint,
-            models=pin.models,
-            settings=annotator.defining_settings(),
-            method=annotator.method,
-            counted_column=annotator.counted_column,
-            shuffled=self.pipeline.shuffles,
-            licenses={source: names for source, names in sorted(stated.collect().rows()) if names},
-        )
-
-    def _report(self, manifest: Manifest | None, notes: list[str]) -> Published:
-        return Published(
-            destination=self.destination.name,
-            commit=None,
-            rows=manifest.rows if manifest else 0,
-            uploaded_bytes=0,
-            distribution=manifest.total("values") if manifest else {},
-            notes=notes,
-        )
-
-
-def _spelled(kind: pa.DataType) -> str:
-    if pa.types.is_fixed_size_list(kind):
-        return f"{_spelled(kind.value_type)}[{kind.list_size}]"
-    if pa.types.is_list(kind):
-        return f"list of {_spelled(kind.value_type)}"
-    return {"float": "float32", "date32[day]": "date"}.get(str(kind), str(kind))
+        return {part.digest: ready.get(part.digest) or self.built[part.digest] for part in parts}

@@ -1,7 +1,8 @@
 """Compares the sources with the `files` table, and reads the files that have changed."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from hashlib import sha256
@@ -13,19 +14,30 @@ import polars as pl
 
 from cefrflow.config.settings import Pipeline, Source
 from cefrflow.errors import ConfigError, InputError
-from cefrflow.hashing import hash_settings
-from cefrflow.sources.documents import NO_DOCUMENTS, read_documents, stated_licenses
-from cefrflow.sources.listing import Fetched, InputFile, StillChanging, list_path, spooled_query
+from cefrflow.pipeline.ways import Way, Ways, settings_of
+from cefrflow.sources.dates import AMBIGUOUS
+from cefrflow.sources.documents import NO_DOCUMENTS, IdBasis, read_documents, stated_licenses
+from cefrflow.sources.listing import InputFile, StillChanging, Unopened, list_path, spooled_query
+from cefrflow.sources.tables import Table
+from cefrflow.store.places import SHARED
+from cefrflow.store.table import Table as StoredTable
 
 log = logging.getLogger(__name__)
 Entry = dict[str, Any]  # a row of the `files` table, less its `rows`
 Queries = Mapping[str, str]  # by a SQL source's number in `sources`: the file that holds its rows
+_NEVER_READ: Entry = {"size": 0, "sha256": None, "licenses": [], "contested": False, "settings": None, "present": False}
+# What a document has from its file. With `old_news`, the file has said it before, and a newer one may have since.
+_ORIGIN = pl.Schema(
+    {"name": pl.String, "source": pl.String, "mirror": pl.Boolean, "former_source": pl.String, "path_day": pl.Date}
+    | {"old_news": pl.Boolean, "relabelled": pl.Boolean}
+)
 
 
 @dataclass(frozen=True)
 class Reading:
     entry: Entry
     documents: pl.DataFrame | None = None  # None leaves the rows of the last reading as they are
+    otherwise: pl.DataFrame | None = None  # the same rows, read in other ways
     # The file begins with all the bytes that it had. What it no longer gives was then never a text: it was half of
     # a copy in progress, or was read with other settings.
     corrects: bool = False
@@ -43,62 +55,55 @@ def list_source(pipeline: Pipeline, index: int, queries: Queries) -> list[InputF
         if str(index) not in queries:
             raise ConfigError("A sql source is read through Airflow. Use `cefrflow run`, or the DAG.")
         return [spooled_query(source, Path(queries[str(index)]))]
-    return list(list_path(source, exclude=(f"{pipeline.store}/{pipeline.name}/", f"{pipeline.folder}/")))
+    own = (f"{pipeline.store}/{pipeline.name}/", f"{pipeline.store}/{SHARED}/", f"{pipeline.folder}/")
+    return list(list_path(source, exclude=own))
 
 
-def read_changes(pipeline: Pipeline, ledger: dict[str, Entry], queries: Queries, secret: bytes) -> list[Reading]:
+def read_changes(pipeline: Pipeline, ledger: dict[str, Entry], queries: Queries, ways: Ways) -> list[Reading]:
     """Oldest file first. A file that has left gives a reading too."""
     listed: dict[str, tuple[InputFile, int]] = {}
     for index in range(len(pipeline.sources)):
         for file in list_source(pipeline, index, queries):
             listed.setdefault(file.name, (file, index))
-    settings = [_settings(pipeline, index) for index in range(len(pipeline.sources))]
-    departed = [entry for name, entry in ledger.items() if entry["present"] and name not in listed]
+    settings = [settings_of(pipeline, index) for index in range(len(pipeline.sources))]
+    unlisted = tuple(name for name in listed if name.endswith("/"))
+    departed = [
+        entry
+        for name, entry in ledger.items()
+        if entry["present"] and not (name in listed or name.startswith(unlisted))
+    ]
     changed = {
         name
         for name, (file, index) in listed.items()
-        if not (old := ledger.get(name))
+        if ways.read_all
+        or not (old := ledger.get(name))
         or (old["version"], old["settings"], old["present"]) != (file.version, settings[index], True)
     }
     if changed or departed:
         changed |= {name for name, entry in ledger.items() if entry["contested"] and name in listed}
     readings = [Reading(entry | {"present": False}, is_news=False) for entry in departed]
     for file, index in sorted((listed[name] for name in changed), key=lambda item: (item[0].modified, item[0].name)):
-        if reading := _read(pipeline, index, settings[index], file, ledger.get(file.name), secret):
+        if reading := _read(pipeline, index, settings[index], file, ledger.get(file.name, _NEVER_READ), ways):
             readings.append(reading)
     return readings
 
 
-def parse_documents(
-    pipeline: Pipeline, source: Source, fetched: Fetched, secret: bytes
-) -> tuple[pl.DataFrame, set[str]]:
-    """A file's rows, and the licences that they are under."""
+def ledger_of(files: StoredTable) -> dict[str, Entry]:
+    return {entry["name"]: entry for entry in files.scan().drop("rows").collect().to_dicts()}
+
+
+def documents_in(pipeline: Pipeline, source: Source, tables: list[Table], basis: IdBasis) -> pl.DataFrame:
     columns, zone = pipeline.columns_of(source), ZoneInfo(pipeline.timezone)
-    contents = fetched.parse(columns)
-    documents = read_documents(contents.tables, columns, pipeline.keep, source.date_order, zone, secret)
-    return documents, {source.license} if source.license else {*contents.licenses, *stated_licenses(contents.tables)}
+    return read_documents(tables, columns, pipeline.keep, source.date_order, zone, basis)
 
 
-def all_documents(readings: list[Reading]) -> pl.DataFrame:
-    none = _with_origin(NO_DOCUMENTS, {"name": "", "source": "", "mirror": False}, None, None)
-    return pl.concat(
-        [none, *(reading.documents for reading in readings if reading.documents is not None)], rechunk=True
-    )
+def joined(documents: list[pl.DataFrame | None]) -> pl.DataFrame:
+    none = pl.DataFrame(schema=NO_DOCUMENTS.schema | _ORIGIN)
+    return pl.concat([none, *(some for some in documents if some is not None)], rechunk=True)
 
 
-def _settings(pipeline: Pipeline, index: int) -> str:
-    source = pipeline.sources[index]
-    how = source.model_dump(include={"license", "date_order", "encoding"})
-    columns = pipeline.columns_of(source).model_dump()
-    whose = [pipeline.source_name(index), source.mirrors]
-    return hash_settings([how, columns, whose, pipeline.keep, pipeline.split, pipeline.timezone])
-
-
-def _read(
-    pipeline: Pipeline, index: int, settings: str, file: InputFile, old: Entry | None, secret: bytes
-) -> Reading | None:
-    source = pipeline.sources[index]
-    old = old or {"size": 0, "sha256": None, "licenses": [], "contested": False, "settings": None, "present": False}
+def _read(pipeline: Pipeline, index: int, settings: str, file: InputFile, old: Entry, ways: Ways) -> Reading | None:
+    source, way = pipeline.sources[index], ways.by_settings[settings]
     entry = old | {
         "name": file.name,
         "source": pipeline.source_name(index),
@@ -112,26 +117,43 @@ def _read(
         fetched = file.fetch()
         digest = sha256(memoryview(fetched.data)[: old["size"]])
         grew = digest.hexdigest() == old["sha256"]
-        same = grew and len(fetched.data) == old["size"] and settings == old["settings"]
-        same = same and old["present"] and not old["problem"]
-        if same and not old["contested"]:
+        same_bytes = grew and len(fetched.data) == old["size"]
+        same = same_bytes and settings == old["settings"] and old["present"] and not old["problem"]
+        if same and not (old["contested"] or ways.read_all):
             return Reading(entry, is_news=False)
-        documents, licenses = parse_documents(pipeline, source, fetched, secret)
+        contents = fetched.parse(way.columns)
+        documents = documents_in(pipeline, source, contents.tables, ways.basis)
     except StillChanging:
         log.info("%s is still being written, and is left for the next run", file.name)
         return None
     except InputError as error:
-        return Reading(entry | {"problem": error.message}, day=file.day)
+        return _rejected(entry, old, error, file.day)
     digest.update(memoryview(fetched.data)[old["size"] :])
+    licenses = {source.license} if source.license else {*contents.licenses, *stated_licenses(contents.tables)}
     entry |= {"size": len(fetched.data), "sha256": digest.hexdigest(), "licenses": sorted(licenses)}
-    return Reading(entry, _with_origin(documents, entry, old.get("source"), file.day), corrects=grew, is_news=not same)
+    former_way = ways.by_settings.get(old["settings"])
+    relabelled = not former_way or former_way.columns.label != way.columns.label
+    origin = entry | {"former_source": old.get("source"), "path_day": file.day}
+    origin |= {"old_news": same_bytes, "relabelled": relabelled}
+    columns = [pl.lit(origin[name], kind).alias(name) for name, kind in _ORIGIN.items()]
+    others = _read_otherwise(pipeline, contents.tables, way, ways, is_ambiguous=AMBIGUOUS in documents["reason"])
+    otherwise = joined([other.with_columns(columns) for other in others])
+    return Reading(entry, documents.with_columns(columns), otherwise, corrects=grew, is_news=not same)
 
 
-def _with_origin(documents: pl.DataFrame, entry: Entry, former_source: str | None, day: date | None) -> pl.DataFrame:
-    return documents.with_columns(
-        name=pl.lit(entry["name"]),
-        source=pl.lit(entry["source"]),
-        mirror=pl.lit(entry["mirror"]),
-        former_source=pl.lit(former_source, pl.String),
-        path_day=pl.lit(day, pl.Date),
-    )
+def _rejected(entry: Entry, old: Entry, error: InputError, day: date | None) -> Reading | None:
+    """With no version, a file that could not be opened is tried again at each run."""
+    entry = entry | {"problem": error.message} | ({"version": ""} if isinstance(error, Unopened) else {})
+    is_news = any(entry[key] != old.get(key) for key in ("version", "settings", "present"))
+    return None if entry == old else Reading(entry, is_news=is_news, day=day)
+
+
+def _read_otherwise(
+    pipeline: Pipeline, tables: list[Table], way: Way, ways: Ways, *, is_ambiguous: bool
+) -> Iterator[pl.DataFrame]:
+    orders = [way.model_copy(update={"date_order": order}) for order in ("day_first", "month_first") if is_ambiguous]
+    for other in (*orders, *ways.former):
+        columns = other.columns.model_copy(update={"text": way.columns.text})
+        with suppress(InputError):  # the file lacks one of those columns
+            zone = ZoneInfo(pipeline.timezone)
+            yield read_documents(tables, columns, pipeline.keep, other.date_order, zone, ways.basis)

@@ -25,12 +25,12 @@ class ReviewQueue:
 
 def review_queue(pipeline: Pipeline, doubted: list[Doubted], skipped: int = 0) -> ReviewQueue:
     """`doubted` may be out of date. The words come from the store, so an edited or erased text is never shown."""
-    store, scale = Store(pipeline), scale_of(pipeline.annotator)
+    store, scale = Store(pipeline, read_only=True), scale_of(pipeline.annotator)
     reviews = standing_reviews(store.reviews()).filter(pl.col("reviewed_label").is_in(scale))
     done = set(reviews["wording"])
     waiting = [text.model_dump() for text in doubted if text.wording not in done and text.grade in scale]
     waiting, recent = waiting[skipped : skipped + _WAITING], reviews.reverse().head(_RECENT).to_dicts()
-    current = standing_texts(store.texts(), store.erased()).filter(status=CURRENT)
+    current = standing_texts(store.texts(), store.erasures()).filter(status=CURRENT)
     named = current.filter(pl.col("id").is_in([row["id"] for row in (*waiting, *recent)]))
     found = named.select("id", WORDING, "text", "question", "label", "day", "source").collect().to_dicts()
     texts = {(text["id"], text["wording"]): text for text in found}

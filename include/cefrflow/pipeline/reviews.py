@@ -50,7 +50,7 @@ def record_review(pipeline: Pipeline, review: Review, reviewer: str) -> None:
         reviews = store.reviews()  # opened first, so that an erasure meanwhile makes this start again
         made = {"reviewer": reviewer, "reviewed_at": datetime.now(UTC)}
         row = pl.DataFrame([review.model_dump() | made], pl.Schema(REVIEWS))
-        current = standing_texts(store.texts(), store.erased()).filter(status=CURRENT)
+        current = standing_texts(store.texts(), store.erasures()).filter(status=CURRENT)
         if with_reviews(current, row).select("id").collect().is_empty():
             raise TextChanged("This text has been edited or removed since it was shown. Nothing was saved.")
         reviews.append(row)

@@ -6,12 +6,13 @@ from datetime import date
 import polars as pl
 
 from cefrflow.config.settings import Pipeline
-from cefrflow.sources.documents import hashes, numbered
-from cefrflow.sources.sentences import sentence_spans
+from cefrflow.pipeline.continuity import UNSPLIT
+from cefrflow.sources.rows import rows_of
 from cefrflow.store.schemas import CURRENT, REMOVED, REPLACED, TEXTS
+from cefrflow.store.views import kept_values
 
 # What a document can change without becoming a new version.
-_DETAILS = ("label", "kept", "source", "mirror")
+_DETAILS = ("label", "kept", "day", "source", "mirror")
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,18 @@ def reject_contested(documents: pl.DataFrame, held: pl.LazyFrame, stored: pl.Dat
 
 
 def work_out(
-    pipeline: Pipeline, documents: pl.DataFrame, gone: pl.DataFrame, stored: pl.DataFrame, revision: int, today: date
+    pipeline: Pipeline,
+    documents: pl.DataFrame,
+    gone: pl.DataFrame,
+    succeeded: pl.DataFrame,
+    stored: pl.DataFrame,
+    revision: int,
+    today: date,
 ) -> Changes:
     """`stored` has every version of the documents that were read or are gone."""
-    merged = _merged(pipeline, documents, stored, today)
+    merged = _merged(pipeline, documents, succeeded, stored, today)
     fresh = merged.filter(~pl.col("unchanged"))
-    added = (_sentences(fresh) if pipeline.split else _whole(fresh)).with_columns(
+    added = rows_of(fresh, pipeline.split).with_columns(
         revision=pl.lit(revision, pl.Int64), status=pl.lit(CURRENT), retired_on=pl.lit(None, pl.Date)
     )
     current = stored.filter(status=CURRENT)
@@ -74,44 +81,48 @@ def work_out(
     )
 
 
-def _merged(pipeline: Pipeline, documents: pl.DataFrame, stored: pl.DataFrame, today: date) -> pl.DataFrame:
-    """One row for each document. The newest file that has a label or `keep` column gives its value."""
-    accepted = documents.filter(pl.col("content").is_not_null())
+def _merged(
+    pipeline: Pipeline, documents: pl.DataFrame, succeeded: pl.DataFrame, stored: pl.DataFrame, today: date
+) -> pl.DataFrame:
+    """One row for each document. The newest file that has a label or a `keep` column gives its value."""
+    values = ["label", *(f"kept {name}" for name in pipeline.keep)]
+    # A file that is only read again must not undo what a newer one said. Its values fill the gaps.
+    old_news = {name: pl.col("old_news") for name in values} | {"label": pl.col("old_news") & ~pl.col("relabelled")}
+    accepted = documents.filter(pl.col("content").is_not_null()).with_columns(kept_values(pipeline.keep))
+    accepted = accepted.with_columns(
+        *(pl.when(~old_news[name]).then(pl.col(name)).alias(name) for name in values),
+        *(pl.col(name).alias(f"any_{name}") for name in values),
+    )
     if accepted["document_id"].n_unique() < accepted.height:
         accepted = accepted.with_columns(
-            pl.col("label", "kept").last(ignore_nulls=True).over("document_id"),
+            pl.col(*values, *(f"any_{name}" for name in values)).last(ignore_nulls=True).over("document_id"),
             pl.col("path_day").min().over("document_id"),
             pl.col("mirror").all().over("document_id"),
         ).unique("document_id", keep="first", maintain_order=True)
-    latest = stored.sort("revision").unique("document_id", keep="last")
-    before = latest.select("document_id", pl.col("status", "content", "day", *_DETAILS).name.prefix("old_"))
-    unchanged = ((pl.col("content") == pl.col("old_content")) & (pl.col("old_status") == CURRENT)).fill_null(False)
+    before = _before(stored, succeeded).with_columns(kept_values(pipeline.keep))
+    before = before.select(
+        "document_id", "inherited", pl.col("status", "content", "day", "source", *values).name.prefix("old_")
+    )
+    is_current = (pl.col("old_status") == CURRENT).fill_null(False)
+    unchanged = is_current & ~pl.col("inherited") & (pl.col("content") == pl.col("old_content"))
+    same_answer = is_current & (pl.col("inherited") | pl.col("old_content").str.starts_with(UNSPLIT))
     source_names = [pipeline.source_name(index) for index in range(len(pipeline.sources))]
     # A text stays with the source that first gave it, unless that source has another name now.
     keeps_source = pl.col("old_source").is_in(source_names) & pl.col("old_source").ne_missing(pl.col("former_source"))
+    label, *kept = (pl.coalesce(name, pl.when(same_answer).then(f"old_{name}"), f"any_{name}") for name in values)
     nothing = pl.lit(None, pl.String)
     return accepted.join(before, on="document_id", how="left", maintain_order="left").with_columns(
         unchanged=unchanged,
         day=pl.coalesce("date", "old_day", "path_day", pl.lit(today)),
-        label=nothing if pipeline.split else pl.coalesce("label", pl.when(unchanged).then("old_label")),
-        kept=pl.coalesce("kept", pl.when(unchanged).then("old_kept")) if pipeline.keep else nothing,
-        source=pl.when(unchanged & keeps_source).then("old_source").otherwise("source"),
+        label=nothing if pipeline.split else label,
+        kept=pl.struct(map(pl.Expr.alias, kept, pipeline.keep)).struct.json_encode() if kept else nothing,
+        source=pl.when(same_answer & keeps_source).then("old_source").otherwise("source"),
     )
 
 
-def _whole(documents: pl.DataFrame) -> pl.DataFrame:
-    return documents.with_columns(id="document_id", start=pl.lit(None, pl.Int32), end=pl.lit(None, pl.Int32))
-
-
-def _sentences(documents: pl.DataFrame) -> pl.DataFrame:
-    """A sentence's id follows its words, not its place, so an edit elsewhere in the document leaves it alone."""
-    spans = [
-        (row, start, end, text[start:end])
-        for row, text in enumerate(documents["text"].to_list())
-        for start, end in sentence_spans(text)
-    ]
-    schema = {"of": pl.UInt32, "start": pl.Int32, "end": pl.Int32, "text": pl.String}
-    found = pl.DataFrame(spans, schema, orient="row")
-    rows = documents.drop("text")[found["of"]].with_columns(*found.drop("of"), text_hash=hashes(found["text"]))
-    rows = rows.with_columns(id=pl.format("{}:{}", "document_id", pl.col("text_hash").str.head(12)))
-    return rows.with_columns(id=numbered("id"))
+def _before(stored: pl.DataFrame, succeeded: pl.DataFrame) -> pl.DataFrame:
+    """A row of each document's latest version. One that takes over from another id inherits that one's."""
+    latest = stored.sort("revision").unique("document_id", keep="last").with_columns(inherited=False)
+    heirs = succeeded.join(latest.filter(status=CURRENT), on="document_id", how="anti")
+    passed_on = latest.rename({"document_id": "former_id"}).join(heirs, on="former_id").with_columns(inherited=True)
+    return pl.concat([passed_on.select(latest.columns), latest]).unique("document_id", keep="first")

@@ -1,15 +1,18 @@
 """Keeps a store small and quick to open. It changes no dataset."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import TypedDict
 
 import polars as pl
 
 from cefrflow.config.settings import Pipeline
+from cefrflow.hashing import hash_settings
 from cefrflow.pipeline.counting import current_summary
 from cefrflow.pipeline.ingest import today
-from cefrflow.store.erasing import drop_unused_results, drop_unused_reviews, purge_erased
+from cefrflow.pipeline.last_publish import last_built
+from cefrflow.pipeline.pin import saved_pin
+from cefrflow.store.erasing import catch_up, drop_unused_languages, drop_unused_results, drop_unused_reviews
 from cefrflow.store.journal import Journal
 from cefrflow.store.store import Store
 from cefrflow.store.table import Table, retrying
@@ -27,12 +30,12 @@ class Compacted(TypedDict):
 
 def upkeep(pipeline: Pipeline) -> Compacted:
     store = Store(pipeline)
-    tables = [store.files, store.texts, store.results, store.reviews, store.erasures, store.state]
+    tables = store.tables
     before = _file_count(tables)
-    if store.texts().scan().filter(store.erased().covers("id", "document_id")).select("id").collect().height:
-        purge_erased(store)  # an erasure was interrupted
-    retrying(lambda: _drop_retired(store.texts(), pl.col("retired_on") < today(pipeline) - _KEEP_RETIRED))
+    catch_up(store)
+    retrying(lambda: _drop_retired(pipeline, store))
     retrying(lambda: _drop_superseded(drop_unused_results(store)))
+    retrying(lambda: drop_unused_languages(store))
     retrying(lambda: drop_unused_reviews(store))
     for table in tables:
         retrying(lambda table=table: table().compact())  # type: ignore[misc]
@@ -42,8 +45,16 @@ def upkeep(pipeline: Pipeline) -> Compacted:
     return Compacted(files_before=before, files_after=_file_count(tables))
 
 
-def _drop_retired(texts: Table, expired: pl.Expr) -> None:
-    texts.delete(texts.scan().filter(expired).select("id", "revision").collect())
+def _drop_retired(pipeline: Pipeline, store: Store) -> None:
+    """Never one that the dataset may still hold: `forget` could then not tell whose that row is."""
+    texts, built = store.texts(), last_built(store)
+    is_up_to_date = built.texts == hash_settings(texts.contents)
+    before = min(today(pipeline) - _KEEP_RETIRED, date.max if is_up_to_date else built.on)
+    expired = texts.scan().filter(pl.col("retired_on") < before).select("id", "revision").collect()
+    if expired.height:
+        # An old version stays published while its edit is pending.
+        published = saved_pin(pipeline.annotator, store).snapshot(store).settled
+        texts.delete(expired.join(published, on=["id", "revision"], how="anti"))
 
 
 def _drop_superseded(results: Table) -> None:

@@ -15,6 +15,8 @@ def render_card(manifest: Manifest, data_files: str | list[str]) -> str:
     """It declares no features and no sizes, so neither can go stale: readers take both from the Parquet files."""
     licenses = {name: manifest.about.licenses.get(name, []) for name in manifest.total("sources")}
     header: dict[str, object] = {"tags": ["cefr", "cefrflow"]}
+    if manifest.about.language != "any":
+        header["language"] = [manifest.about.language]
     if any(licenses.values()):
         header["license"] = sorted({_license_id(name) for names in licenses.values() for name in names or [""]})
     if manifest.files:  # a split that matches no file does not load

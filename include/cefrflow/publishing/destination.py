@@ -1,11 +1,13 @@
 """Where a dataset goes, and the one commit that changes it."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
 from cefrflow.publishing.card import render_card
-from cefrflow.publishing.manifest import CARD, MANIFEST, Manifest
+from cefrflow.publishing.card_merging import with_owners_additions
+from cefrflow.publishing.manifest import CARD, MANIFEST, OUR_DATA_FILE, PLOT_OF_DAYS, PLOT_OF_TOTALS, Manifest
 from cefrflow.publishing.plots import draw_plots
 
 
@@ -17,13 +19,25 @@ class Head:
     manifest: Manifest | None = None
     paths: frozenset[str] = frozenset()
     public: bool = False
+    stored_bytes: int | None = None  # with its history, where the Hub says
+
+    @property
+    def our_files(self) -> list[str]:
+        """The data files that cefrflow wrote, whether or not the manifest still lists them."""
+        listed = set(self.manifest.paths if self.manifest else ())
+        return sorted(path for path in self.paths if path in listed or re.fullmatch(OUR_DATA_FILE, path))
 
 
 class Destination(ABC):
     name: str
 
     @abstractmethod
-    def head(self) -> Head: ...
+    def look(self) -> Head:
+        """It writes nothing."""
+
+    def head(self) -> Head:
+        """For a writer, who first finishes whatever another left half done."""
+        return self.look()
 
     @abstractmethod
     def link(self, head: Head) -> str:
@@ -43,17 +57,31 @@ class Destination(ABC):
     @abstractmethod
     def check_write_access(self, head: Head) -> None: ...
 
-    def replace(self, parent: Head, manifest: Manifest, built: Path, message: str) -> str | None:
-        """Makes the dataset what `manifest` says, from new files under `built`. None if it already is."""
-        new = [path for path in manifest.paths if path not in parent.paths]
-        old = parent.manifest
-        if old and not new and CARD in parent.paths and (old.paths, old.about) == (manifest.paths, manifest.about):
-            return None
-        card = render_card(manifest, self.data_files(manifest))
-        described = draw_plots(manifest) | {CARD: card, MANIFEST: manifest.model_dump_json()}
+    def replace(
+        self, parent: Head, manifest: Manifest, built: Path, message: str, others: dict[str, Path | None] | None = None
+    ) -> str:
+        """Makes the dataset what `manifest` says, from new files under `built`.
+
+        `others` are files outside the manifest to replace, or with None to delete.
+        """
+        ours = render_card(manifest, self.data_files(manifest))
+        described = draw_plots(manifest) | {
+            CARD: self._card(parent, ours, built / "old"),
+            MANIFEST: manifest.model_copy(update={"card": ours}).model_dump_json(),
+        }
         for path, content in described.items():
             (built / path).parent.mkdir(exist_ok=True)
             (built / path).write_text(content, encoding="utf-8")
-        ours = parent.paths.intersection([*old.paths, *old.plots] if old else ())
-        superseded = sorted(ours.difference(manifest.paths, described))
-        return self.commit(parent, {path: built / path for path in (*new, *described)}, superseded, message)
+        add = {path: file for path, file in (others or {}).items() if file}
+        add |= {path: built / path for path in (*sorted(set(manifest.paths) - parent.paths), *described)}
+        superseded = parent.paths.intersection([*parent.our_files, PLOT_OF_TOTALS, PLOT_OF_DAYS, *(others or ())])
+        return self.commit(parent, add, sorted(superseded.difference(manifest.paths, add)), message)
+
+    def _card(self, parent: Head, ours: str, folder: Path) -> str:
+        if CARD not in parent.paths:
+            return ours
+        old = parent.manifest
+        # Format 1 did not keep the card that it wrote, so that one is made again.
+        written = (old.card or render_card(old, self.data_files(old))) if old else ours
+        found = self.download(parent, CARD, folder).read_text(encoding="utf-8-sig", errors="replace")
+        return with_owners_additions(ours, written, found)

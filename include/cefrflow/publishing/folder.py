@@ -1,16 +1,19 @@
 """A folder, on disk or S3, laid out like a dataset repo."""
 
 import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
-from tempfile import gettempdir
+from secrets import token_hex
 
 import fsspec
 from filelock import FileLock
 
-from cefrflow.hashing import hash_text
 from cefrflow.hub_client import Outpaced
 from cefrflow.publishing.destination import Destination, Head
+from cefrflow.publishing.lease import Lease
 from cefrflow.publishing.manifest import MANIFEST, PLOTS, Manifest, read_manifest
 
 
@@ -24,63 +27,92 @@ class Folder(Destination):
         self.name = location
         self._fs, self._root = fsspec.core.url_to_fs(location, skip_instance_cache=True)
         self._stage = f"{self._root}/.cefrflow-commit"
-        # S3 has no lock. There, this covers one machine, and the DAG runs one publish at a time.
-        remote_lock = Path(gettempdir(), f"cefrflow-{hash_text(location)}.lock")
-        self._lock = FileLock(remote_lock if "://" in location else Path(self._root, ".cefrflow.lock"))
+
+    def look(self) -> Head:
+        self._fs.invalidate_cache()
+        found = [path for folder in ("data", PLOTS) for path in self._fs.find(f"{self._root}/{folder}")]
+        found += self._fs.find(self._root, maxdepth=1)
+        paths = frozenset(path.removeprefix(f"{self._root}/") for path in found)
+        if MANIFEST not in paths:
+            return Head(paths=paths)
+        content = self._fs.cat_file(f"{self._root}/{MANIFEST}")
+        return Head(sha256(content).hexdigest(), read_manifest(content, self.name), paths)
 
     def head(self) -> Head:
-        with self._lock:
-            self._fs.invalidate_cache()
-            self._finish_commit()
-            found = [path for folder in ("data", PLOTS) for path in self._fs.find(f"{self._root}/{folder}")]
-            found += self._fs.find(self._root, maxdepth=1)
-            paths = frozenset(path.removeprefix(f"{self._root}/") for path in found)
-            if MANIFEST not in paths:
-                return Head(paths=paths)
-            content = self._fs.cat_file(f"{self._root}/{MANIFEST}")
-            return Head(sha256(content).hexdigest(), read_manifest(content, self.name), paths)
+        self._fs.invalidate_cache()
+        if not self._fs.exists(self._root):
+            return Head()
+        with self._turn():
+            return self.look()
 
     def link(self, head: Head) -> str:
         return self.name
 
     def download(self, head: Head, path: str, folder: Path) -> Path:
-        copy = folder / Path(path).name
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
         try:
-            self._fs.get_file(f"{self._root}/{path}", str(copy))
+            self._fs.get_file(f"{self._root}/{path}", str(folder / path))
         except FileNotFoundError as error:
             raise Outpaced from error
-        return copy
+        return folder / path
 
     def data_files(self, manifest: Manifest) -> list[str]:
         return manifest.paths
 
     def commit(self, parent: Head, add: dict[str, Path], delete: list[str], message: str) -> str:
-        with self._lock:
-            if self.head().revision != parent.revision:
+        with self._turn() as require_turn:
+            if self.look().revision != parent.revision:
                 raise Outpaced
             self._fs.makedirs(self._stage, exist_ok=True)
+            staged = token_hex(8)
             for number, file in enumerate(add.values()):
-                self._fs.put_file(str(file), f"{self._stage}/{number}")
-            self._fs.pipe_file(f"{self._stage}/draft", json.dumps({"add": list(add), "delete": delete}).encode())
-            self._fs.mv(f"{self._stage}/draft", f"{self._stage}/journal")
-            self._finish_commit()
+                self._fs.put_file(str(file), f"{self._stage}/{staged}{number}")
+            journal = {"staged": staged, "add": list(add), "delete": delete}
+            self._fs.pipe_file(f"{self._stage}/{staged}", json.dumps(journal).encode())
+            require_turn()
+            self._fs.mv(f"{self._stage}/{staged}", f"{self._stage}/journal")
+            self._finish_commit(require_turn)
         return self.name
 
     def check_write_access(self, head: Head) -> None:
-        with self._lock:
-            self._fs.makedirs(self._stage, exist_ok=True)
-            self._fs.pipe_file(f"{self._stage}/draft", b"")
-            self._finish_commit()
+        require_writable(self.name)
 
-    def _finish_commit(self) -> None:
+    @contextmanager
+    def _turn(self) -> Iterator[Callable[[], None]]:
+        """Gives the check that the turn is still ours, which only a lease can fail."""
+        is_remote = "://" in self.name
+        lock = (
+            Lease(self._fs, f"{self._root}/.cefrflow-turns") if is_remote else FileLock(f"{self._root}/.cefrflow.lock")
+        )
+        with lock:
+            require_turn = lock.require_held if isinstance(lock, Lease) else lambda: None
+            self._finish_commit(require_turn)
+            yield require_turn
+
+    def _finish_commit(self, require_turn: Callable[[], None]) -> None:
+        self._fs.invalidate_cache()
         if self._fs.exists(f"{self._stage}/journal"):
             journal = json.loads(self._fs.cat_file(f"{self._stage}/journal"))
             for number, path in enumerate(journal["add"]):
-                if self._fs.exists(f"{self._stage}/{number}"):
+                if self._fs.exists(staged := f"{self._stage}/{journal.get('staged', '')}{number}"):
                     self._fs.makedirs(f"{self._root}/{path}".rpartition("/")[0], exist_ok=True)
-                    self._fs.mv(f"{self._stage}/{number}", f"{self._root}/{path}")
+                    self._fs.mv(staged, f"{self._root}/{path}")
+            require_turn()
             for path in journal["delete"]:
                 if self._fs.exists(f"{self._root}/{path}"):
                     self._fs.rm_file(f"{self._root}/{path}")
         if self._fs.exists(self._stage):
+            require_turn()
             self._fs.rm(self._stage, recursive=True)
+
+
+def require_writable(location: str) -> None:
+    """It leaves nothing behind. S3 can only be asked by trying."""
+    if "://" in location:
+        fs, probe = fsspec.core.url_to_fs(f"{location}/.cefrflow-{token_hex(8)}", skip_instance_cache=True)
+        fs.pipe_file(probe, b"")
+        fs.rm_file(probe)
+        return
+    nearest = next(folder for folder in (Path(location), *Path(location).parents) if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise PermissionError(f"{nearest} is not a folder that this user may write in.")

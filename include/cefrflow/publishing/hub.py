@@ -1,11 +1,12 @@
 """A dataset repo on the Hugging Face Hub."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, errors, get_token
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, RepoFile, errors, get_token
 
 from cefrflow.errors import LOG_IN, PublishError
 from cefrflow.hub_client import Outpaced, hub_api
@@ -14,10 +15,10 @@ from cefrflow.publishing.manifest import CARD, DATA_PATTERN, MANIFEST, Manifest,
 
 
 class HubRepo(Destination):
-    def __init__(self, repo: str) -> None:
-        self.name, self._api = repo, hub_api()
+    def __init__(self, repo: str, pipeline: str) -> None:
+        self.name, self._pipeline, self._api = repo, pipeline, hub_api()
 
-    def head(self) -> Head:
+    def look(self) -> Head:
         if not get_token():
             raise PublishError(f"Publishing to {self.name} needs a token with write access: {LOG_IN}.")
         with self._explained():
@@ -26,12 +27,12 @@ class HubRepo(Destination):
             except errors.RepositoryNotFoundError:
                 self._api.whoami()  # to a wrong token, every private repo is missing
                 return Head()
-        paths = frozenset(file.rfilename for file in info.siblings or ())
+        paths = self.paths_at(str(info.sha))
         manifest = None
         if MANIFEST in paths:
             with TemporaryDirectory() as scratch:
                 manifest = read_manifest(self.download(Head(info.sha), MANIFEST, Path(scratch)).read_bytes(), self.name)
-        return Head(info.sha, manifest, paths, public=not info.private)
+        return Head(info.sha, manifest, paths, public=not info.private, stored_bytes=info.used_storage)
 
     def link(self, head: Head) -> str:
         return f"{self._api.endpoint}/datasets/{self.name}/commit/{head.revision}"
@@ -53,9 +54,12 @@ class HubRepo(Destination):
                 parent = self.head()
                 if parent.public or parent.paths & {CARD, MANIFEST}:
                     raise Outpaced
+            # The Hub gives a commit 60 s, so the data goes first, and the commit only names it.
+            additions = [CommitOperationAdd(path, file) for path, file in add.items()]
+            self._api.preupload_lfs_files(self.name, additions, repo_type="dataset")
             operations: list[CommitOperationAdd | CommitOperationDelete] = [
-                *(CommitOperationAdd(path, file) for path, file in add.items()),
-                *(CommitOperationDelete(path) for path in delete),
+                *additions,
+                *map(CommitOperationDelete, delete),
             ]
             commit = self._api.create_commit(
                 self.name, operations, commit_message=message, repo_type="dataset", parent_commit=parent.revision
@@ -73,16 +77,41 @@ class HubRepo(Destination):
         if reads_only or self.name.partition("/")[0].lower() not in owners:
             raise self._refused("it cannot create that repo")
 
-    def squash_history(self) -> None:
+    def paths_at(self, commit: str) -> frozenset[str]:
+        """The list that comes with a repo's info may be cut short."""
         with self._explained():
-            self._api.super_squash_history(self.name, repo_type="dataset", commit_message="Squash after an erasure")
+            tree = self._api.list_repo_tree(self.name, recursive=True, revision=commit, repo_type="dataset")
+            return frozenset(entry.path for entry in tree if isinstance(entry, RepoFile))
+
+    def other_refs(self) -> dict[str, str]:
+        """The commit of each branch but main, and of each tag, pull request and conversion by the Hub's viewer."""
+        with self._explained():
+            refs = self._api.list_repo_refs(self.name, repo_type="dataset", include_pull_requests=True)
+        every = (*refs.branches, *refs.tags, *refs.converts, *(refs.pull_requests or ()))
+        return {ref.ref: ref.target_commit for ref in every if ref.ref != "refs/heads/main"}
+
+    def ancestry(self, commit: str) -> list[str]:
+        with self._explained():
+            commits = self._api.list_repo_commits(self.name, repo_type="dataset", revision=commit)
+        return [each.commit_id for each in commits]
+
+    def squash_history(self) -> None:
+        """Of main alone."""
+        with self._explained():
+            self._api.super_squash_history(self.name, repo_type="dataset", commit_message="Squash the history")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except errors.HfHubHTTPError as error:
-            if error.response.status_code in (401, 403):
+        except (errors.HfHubHTTPError, ConnectionError, RuntimeError) as error:  # the last two are from uploads
+            if re.search(r"storage (limit|quota)|quota exceeded", f"{error} {error.__cause__}", re.IGNORECASE):
+                raise PublishError(
+                    f"The Hub refused the upload to {self.name}, because its owner's storage quota is full. Replaced "
+                    f"files count until the history is squashed. `cefrflow squash {self._pipeline}` frees them, which "
+                    "the Hub may take a day or two to notice. With publish.shuffle set to false, vectors add far less."
+                ) from error
+            if isinstance(error, errors.HfHubHTTPError) and error.response.status_code in (401, 403):
                 raise self._refused(error.server_message or str(error.response.status_code)) from error
             raise
 

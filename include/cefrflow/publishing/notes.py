@@ -2,7 +2,10 @@
 
 import math
 
-from cefrflow.publishing.manifest import NO_VALUE, Manifest
+from cefrflow.errors import some
+from cefrflow.publishing.destination import Head
+from cefrflow.publishing.manifest import NO_VALUE, Manifest, is_loaded
+from cefrflow.wording import size
 
 _LARGE_BYTES = 500_000_000
 _FEWEST_ROWS = 30
@@ -35,10 +38,14 @@ def shift_note(old: Manifest | None, new: Manifest) -> str | None:
 
 
 def shuffle_note(manifest: Manifest) -> str | None:
-    size = sum(file.size for file in manifest.files)
-    if not manifest.about.shuffled or size < _LARGE_BYTES:
+    if not manifest.about.shuffled or manifest.size < _LARGE_BYTES:
         return None
     return (
-        f"One new row changes the whole shuffled order, so each night with new text uploads {size / 1e9:.1f} GB. "
+        f"One new row changes the whole shuffled order, so each night with new text uploads {size(manifest.size)}. "
         "With publish.shuffle set to false, a night uploads about what it added."
     )
+
+
+def stray_note(head: Head) -> str | None:
+    strays = sorted(filter(is_loaded, head.paths.difference(head.our_files)))
+    return f"cefrflow did not write {some(strays)}, which readers may load as part of the dataset." if strays else None

@@ -1,6 +1,6 @@
 """Writes a dataset's Parquet files. Equal rows give equal bytes, and a file is named after its bytes."""
 
-from collections import Counter
+from datetime import date
 from hashlib import file_digest
 from pathlib import Path
 
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from cefrflow.publishing.manifest import NO_VALUE, SHUFFLED, DataFile
 
-ROWS_PER_FILE = 10_000
 # The Hub's viewer reads a whole row group, and fails above 300 MB.
 _ROWS_PER_GROUP = 1000
 _SHUFFLE_SEED = 42
@@ -23,7 +22,7 @@ def shuffled_order(count: int) -> NDArray[np.int64]:
     return np.random.default_rng(_SHUFFLE_SEED).permutation(count)
 
 
-def write_part(table: pa.Table, folder: Path, *, group: str, number: int, digest: str, counted: str) -> DataFile:
+def write_part(table: pa.Table, folder: Path, *, group: str, number: int, counted: str) -> DataFile:
     vectors = [field.name for field in table.schema if pa.types.is_fixed_size_list(field.type)]
     draft = folder / "draft.parquet"
     pq.write_table(
@@ -49,7 +48,13 @@ def write_part(table: pa.Table, folder: Path, *, group: str, number: int, digest
         "sources": _count(table["source"]),
     }
     rows = pq.read_metadata(written).num_rows
-    return DataFile(path=path, group=group, digest=digest, rows=rows, size=written.stat().st_size, counts=counts)
+    days = {} if group in (SHUFFLED, str(table["day"][0])) else _by_day(table, counted)
+    return DataFile(path=path, group=group, rows=rows, size=written.stat().st_size, counts=counts, days=days)
+
+
+def _by_day(table: pa.Table, counted: str) -> dict[date, dict[str, int]]:
+    days = sorted(pc.unique(table["day"]).to_pylist())
+    return {day: _count(table[counted].filter(pc.equal(table["day"], day))) for day in days}
 
 
 def _as_first_written(field: pa.Field) -> pa.Field:
@@ -60,4 +65,5 @@ def _as_first_written(field: pa.Field) -> pa.Field:
 
 
 def _count(values: pa.ChunkedArray) -> dict[str, int]:
-    return dict(sorted(Counter(NO_VALUE if value is None else str(value) for value in values.to_pylist()).items()))
+    counted = ((found["values"], found["counts"]) for found in pc.value_counts(values).to_pylist())
+    return dict(sorted((NO_VALUE if value is None else str(value), count) for value, count in counted))

@@ -1,7 +1,5 @@
 """The plots on a dataset's card. Like the card, they are made from the manifest alone."""
 
-from datetime import date
-
 from cefrflow.publishing.charts import GRADES, Chart, by_period, colours_of
 from cefrflow.publishing.manifest import NO_VALUE, PLOT_OF_DAYS, PLOT_OF_TOTALS, Manifest
 
@@ -14,7 +12,7 @@ def draw_plots(manifest: Manifest) -> dict[str, str]:
     bars = [(value, {value: count}) for value, count in totals.items()]
     charts = {PLOT_OF_TOTALS: Chart(f"Rows by {counted}", bars, colours, most_labels=len(bars))}
     if PLOT_OF_DAYS in manifest.plots:
-        days = [(date.fromisoformat(file.group), _valued(file.counts["values"])) for file in manifest.files]
+        days = [(day, _valued(counts)) for file in manifest.files for day, counts in file.values_by_day.items()]
         period, periods = by_period(days)
         charts[PLOT_OF_DAYS] = Chart(f"Share of each {counted}, by {period}", periods, colours, shares=True)
     return {path: str(charts[path].svg(standalone=True)) for path in manifest.plots}

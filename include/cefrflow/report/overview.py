@@ -35,7 +35,7 @@ def cards(config: Config, names: Iterable[str], look_at: Callable[[Pipeline], St
 
 
 def without_airflow(pipeline: Pipeline) -> Standing:
-    return standing_of(pipeline, Counted(current_summary(pipeline)), Scheduler())
+    return standing_of(pipeline, Counted(current_summary(pipeline, save=False)), Scheduler())
 
 
 def report_file(shown: list[Card]) -> str:

@@ -29,7 +29,7 @@ class Count:
     def counted(self) -> Counted:
         self._missed = not wait([self._future], max(0, self._deadline - time.monotonic())).done
         if self._missed:
-            return Counted(saved_summary(Store(self._pipeline)), is_current=False)
+            return Counted(saved_summary(Store(self._pipeline, read_only=True)), is_current=False)
         return Counted(self._future.result())
 
 

@@ -52,4 +52,4 @@ class Standing:
 def standing_of(pipeline: Pipeline, counted: Counted, scheduler: Scheduler) -> Standing:
     runs = merge_runs(Journal(pipeline).latest_runs(RUNS_SHOWN), scheduler.runs)[:RUNS_SHOWN]
     now = datetime.now(ZoneInfo(pipeline.timezone))
-    return Standing(pipeline, counted, runs, last_publish(Store(pipeline)), scheduler, now)
+    return Standing(pipeline, counted, runs, last_publish(Store(pipeline, read_only=True)), scheduler, now)

@@ -24,7 +24,7 @@ _EITHER_ORDER = re.compile(r"(\d\d?)[-/](\d\d?)(?:[-/ ]+(\d{4})|/(\d\d))")
 _UNREADABLE = (
     "the date cannot be read; write it as 2027-01-31, or in a spreadsheet format it as a date and not a number"
 )
-_AMBIGUOUS = "the date could be day/month or month/day; set the source's date_order to day_first or month_first"
+AMBIGUOUS = "the date could be day/month or month/day; set the source's date_order to day_first or month_first"
 
 
 def parse_dates(cells: Iterable[str], order: DateOrder, zone: ZoneInfo) -> dict[str, date | str]:
@@ -74,7 +74,7 @@ def _parse_day(spelled: str, order: DateOrder) -> date | str | None:
     if found := _EITHER_ORDER.fullmatch(spelled):
         day, month = int(found[1]), int(found[2])
         if order == "auto" and day != month and max(day, month) <= 12:
-            return _AMBIGUOUS
+            return AMBIGUOUS
         if order == "month_first" or (order == "auto" and month > 12):
             day, month = month, day
         return date(_year(found[3] or found[4]), month, day)

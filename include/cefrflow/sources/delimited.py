@@ -14,7 +14,7 @@ from cefrflow.sources.columns import text_names
 from cefrflow.sources.tables import HEADER_ROWS, MOST_FILE_BYTES, Table, below_header, header_row, require_width
 
 _DELIMITERS = ",;\t|"
-_NO_DELIMITER = "\x1f"
+_NO_DELIMITER = "\0"  # a file that has one is refused before this
 _HEAD_CHARACTERS = 1 << 20
 
 

@@ -1,5 +1,7 @@
 """A table's rows as documents: cleaned, dated, and each with its identity or its reason for rejection."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from zoneinfo import ZoneInfo
 
@@ -12,7 +14,7 @@ from cefrflow.errors import InputError
 from cefrflow.hashing import hash_each, hash_text
 from cefrflow.sources.columns import as_text
 from cefrflow.sources.dates import parse_dates
-from cefrflow.sources.tables import Table
+from cefrflow.sources.tables import BLANK, Table
 
 _MOST_ID_CHARACTERS = 200
 _TEXT_COLUMNS = "part document_id content reason text question text_hash question_hash label kept learner"
@@ -30,28 +32,46 @@ def learner_hash(learner: str, secret: bytes) -> str:
     return hash_text(" ".join(learner.casefold().split()), secret)
 
 
+@dataclass(frozen=True)
+class IdBasis:
+    """What ids depend on besides the rows. The store fixes it, so that no change of the config moves an id."""
+
+    zone: ZoneInfo
+    secret: bytes
+    other_secrets: Sequence[bytes] = ()
+    aliases: dict[str, str] = field(default_factory=dict)  # each learner met so far, by their hash under those
+
+    def learner(self, name: str) -> str:
+        own = learner_hash(name, self.secret)
+        self.aliases.update((learner_hash(name, other), own) for other in self.other_secrets)
+        return own
+
+
 def read_documents(
-    tables: list[Table], columns: Columns, keep: list[str], order: DateOrder, zone: ZoneInfo, secret: bytes
+    tables: list[Table], columns: Columns, keep: list[str], order: DateOrder, zone: ZoneInfo, basis: IdBasis
 ) -> pl.DataFrame:
     """One row for each input row of a file. `content` is null where `reason` is not."""
     if not tables:
         return NO_DOCUMENTS
     rows = pl.concat([_cells(table, columns, keep) for table in tables])
-    days = parse_dates(rows["date"].drop_nulls().replace("", None).drop_nulls().unique(), order, zone)
-    dated = {cell: day for cell, day in days.items() if isinstance(day, date)}
-    undated = {cell: why for cell, why in days.items() if isinstance(why, str)}
-    learners = {name: learner_hash(name, secret) for name in rows["learner"].drop_nulls().unique() if name}
+    spelled = rows["date"].drop_nulls().replace("", None).drop_nulls().unique()
+    days = {each: parse_dates(spelled, order, each) for each in {zone, basis.zone}}
+    dated = {each: {cell: day for cell, day in days[each].items() if isinstance(day, date)} for each in days}
+    undated = {cell: why for cell, why in days[zone].items() if isinstance(why, str)}
+    learners = {name: basis.learner(name) for name in rows["learner"].drop_nulls().unique() if name}
     questions = {question: hash_text(question) for question in rows["question"].drop_nulls().unique() if question}
     longest = pl.max_horizontal(pl.col("text", "question").str.len_chars())
     rows = rows.with_columns(
-        date=_looked_up("date", dated, pl.Date()),
+        date=_looked_up("date", dated[zone], pl.Date()),
+        id_date=_looked_up("date", dated[basis.zone], pl.Date()),
+        id=pl.when(pl.col("id").str.len_chars().is_between(1, _MOST_ID_CHARACTERS)).then("id"),
         learner=_looked_up("learner", learners, pl.String()),
         question=pl.col("question").replace("", None),
         question_hash=_looked_up("question", questions, pl.String()).fill_null(""),
         text_hash=hashes(rows["text"]),
         reason=pl.coalesce(
             "problem",
-            pl.when(pl.col("text") == "").then(pl.lit(flags.FAILURES[flags.EMPTY])),
+            pl.when(~pl.col("text").str.contains(f"[^{BLANK}]")).then(pl.lit(flags.FAILURES[flags.EMPTY])),
             pl.when(longest > flags.MOST_CHARACTERS).then(pl.lit(flags.FAILURES[flags.TOO_LONG])),
             pl.when(pl.col("id") == "").then(pl.lit("the id is empty")),
             pl.when(pl.col("id").str.len_chars() > _MOST_ID_CHARACTERS).then(
@@ -61,16 +81,16 @@ def read_documents(
         ),
     )
     identity = pl.concat_str(
-        pl.col("text_hash", "question_hash", "date", "learner").cast(pl.String).fill_null(""), separator="|"
+        pl.col("text_hash", "question_hash", "id_date", "learner").cast(pl.String).fill_null(""), separator="|"
     )
     rows = rows.with_columns(content=hashes(rows.select(identity).to_series()))
     rows = rows.with_columns(content=pl.when(pl.col("reason").is_null()).then("content"))
-    rows = rows.with_columns(document_id=pl.coalesce(pl.col("id").replace("", None), numbered("content")))
+    rows = rows.with_columns(document_id=pl.coalesce("id", numbered("content")))
     return rows.select(NO_DOCUMENTS.columns)
 
 
-def hashes(texts: pl.Series) -> pl.Series:
-    return pl.Series(hash_each(texts.cast(pl.Binary).to_list()), dtype=pl.String)
+def hashes(texts: pl.Series, key: bytes = b"") -> pl.Series:
+    return pl.Series(hash_each(texts.cast(pl.Binary).to_list(), key), dtype=pl.String)
 
 
 def numbered(column: str, *within: str) -> pl.Expr:

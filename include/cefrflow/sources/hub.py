@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from huggingface_hub import DatasetInfo, HfApi, errors
 
 from cefrflow.config.settings import Columns, Source
 from cefrflow.errors import LOG_IN, ConfigError, InputError
 from cefrflow.hub_client import hub_api, with_retries
+from cefrflow.scratch import scratch_folder
 from cefrflow.sources.listing import Contents, Fetched, InputFile
 from cefrflow.sources.reading import read_path
 
@@ -37,8 +37,8 @@ def _no_access(repo: str, error: errors.HfHubHTTPError) -> ConfigError:
 def _read(api: HfApi, info: DatasetInfo, source: Source, columns: Columns) -> Contents:
     tables = []
     # Downloaded to a folder that goes away, since a cached copy would outlive an erasure.
-    with TemporaryDirectory() as scratch:
-        for name in _data_files(info, source, scratch):
+    with scratch_folder() as scratch:
+        for name in _data_files(info, source, str(scratch)):
             download = partial(
                 api.hf_hub_download, info.id, name, repo_type="dataset", revision=info.sha, cache_dir=scratch
             )

@@ -23,7 +23,7 @@ from cefrflow.sources.tables import Table, require_size
 
 # Hidden files, Office's lock files, and downloads or copies under a temporary name.
 _NOT_INPUT = re.compile(
-    r"(^|/)(\.|~\$|__MACOSX/)|(thumbs\.db|desktop\.ini|\.(tmp|part|partial|filepart|crdownload)|~)$", re.I
+    r"(^|/)(\.|~\$|__MACOSX/|lost\+found/)|(thumbs\.db|desktop\.ini|\.(tmp|part|partial|filepart|crdownload)|~)$", re.I
 )
 _SETTLE_SECONDS = 2.0
 _DAY_MARK = "CEFRFLOWDAY"
@@ -31,6 +31,10 @@ _DAY_MARK = "CEFRFLOWDAY"
 
 class StillChanging(Exception):
     """The file is being written. It is left for the next run."""
+
+
+class Unopened(InputError):
+    """The fault is not in the file's bytes, so it may pass while the file stays as it is."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,10 @@ class InputFile:
 
 
 def list_path(source: Source, exclude: tuple[str, ...] = ()) -> Iterator[InputFile]:
-    """`exclude` holds cefrflow's own folders, so that a wide pattern never feeds it its own output."""
+    """`exclude` holds cefrflow's own folders, so that a wide pattern never feeds it its own output.
+
+    A folder that cannot be listed is given as a file that cannot be read, with a slash at the end of its name.
+    """
     fs, pattern = fsspec.core.url_to_fs(source.path)
     root = pattern
     while re.search(r"[*?\[]|\{day\}", root) and not fs.exists(root):
@@ -67,12 +74,16 @@ def list_path(source: Source, exclude: tuple[str, ...] = ()) -> Iterator[InputFi
         raise ConfigError(f"The source {root} does not exist. Create the folder, or correct its path.")
     fs.invalidate_cache()
     wanted = _matcher(pattern.removeprefix(root).lstrip("/"))
-    for path, info in sorted(fs.find(root, detail=True).items()):
+    for path, info in sorted(fs.find(root, detail=True, withdirs=local).items()):
         inside = path.removeprefix(root).lstrip("/")
         # A name unzipped from Windows may not be UTF-8, which the store's strings must be.
         name = os.fsencode(path).decode(errors="backslashreplace") if local else fs.unstrip_protocol(path)
+        if info["type"] == "directory":
+            if local and not (os.access(path, os.R_OK | os.X_OK) or _is_left_out(f"{inside}/", f"{name}/", exclude)):
+                yield InputFile(f"{name}/", "", partial(_refuse, "cefrflow has no permission to list the folder."))
+            continue
         found = wanted.fullmatch(inside)
-        if not found or _NOT_INPUT.search(inside) or name.endswith("/") or name.startswith(exclude):
+        if not found or name.endswith("/") or _is_left_out(inside, name, exclude):
             continue
         if info.get("islink") and Path(path).exists():  # a listing describes the link, and not the file
             info = fs.info(Path(path).resolve())
@@ -92,6 +103,10 @@ def spooled_query(source: Source, spool: Path) -> InputFile:
     return InputFile(
         f"sql:{source.connection}/{hash_settings(source.sql)[:8]}", sha256(data).hexdigest(), lambda: fetched
     )
+
+
+def _is_left_out(inside: str, name: str, exclude: tuple[str, ...]) -> bool:
+    return bool(_NOT_INPUT.search(inside)) or name.startswith(exclude)
 
 
 def _matcher(pattern: str) -> re.Pattern[str]:
@@ -122,7 +137,9 @@ def _fetch(fs: Any, path: str, listed: dict[str, Any], source: Source) -> Fetche
     except FileNotFoundError as error:
         raise StillChanging from error
     except PermissionError as error:
-        raise InputError("cefrflow has no permission to read the file.") from error
+        raise Unopened("cefrflow has no permission to read the file.") from error
+    except OSError as error:
+        raise Unopened(f"The file cannot be opened ({error.strerror or type(error).__name__}).") from error
     return Fetched(data, lambda columns: Contents(read_bytes(path, data, columns, source.encoding)))
 
 

@@ -13,6 +13,8 @@ from cefrflow.errors import InputError
 MOST_FILE_BYTES = 1 << 30
 MOST_UNPACKED_BYTES = 2 << 30
 MOST_COLUMNS = 700
+# White space as Python has it, for the patterns of polars, which leave out the four separators.
+BLANK = r"\s\x1c-\x1f"
 HEADER_ROWS = 50  # how far down a header may stand
 _LOOKS_LIKE_DATA = re.compile(r"[\d.,:/ -]+|.* .*[.!]|.{60,}", re.DOTALL)
 

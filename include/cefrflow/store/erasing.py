@@ -2,39 +2,77 @@
 
 import polars as pl
 
+from cefrflow.store.erasures import Erasures, covered_texts, stored_rows
 from cefrflow.store.schemas import ERASED_REASON
-from cefrflow.store.store import Erased, Store
+from cefrflow.store.store import Store
 from cefrflow.store.summary_file import SummaryFile
 from cefrflow.store.table import Table, retrying
 from cefrflow.store.views import file_rows, model_input, regrouped_rows, with_reviews
 
 
-def blank_erased(rows: pl.DataFrame, erased: Erased) -> pl.DataFrame:
+def blanked(documents: pl.DataFrame, erased: pl.Series) -> pl.DataFrame:
     """An erased input row keeps its place and id, which is how `forget` can say which files still hold it."""
-    hit = erased.covers("document_id")
-    return rows.with_columns(
-        content=pl.when(~hit).then("content"), reason=pl.when(hit).then(pl.lit(ERASED_REASON)).otherwise("reason")
+    return documents.with_columns(
+        content=pl.when(~erased).then("content"), reason=pl.when(erased).then(pl.lit(ERASED_REASON)).otherwise("reason")
     )
 
 
-def purge_erased(store: Store) -> None:
-    erased = store.erased()
-    retrying(lambda: _purge_texts(store.texts(), erased))
-    retrying(lambda: _purge_files(store.files(), erased))
-    retrying(lambda: drop_unused_results(store).sweep())
-    retrying(lambda: drop_unused_reviews(store).sweep())
+def resolve_marks(store: Store) -> None:
+    """Marks the words of each stored text that is erased by its id or learner."""
+    erasures = store.erasures()
+    store.shared.add(mark for rows in stored_rows(store.texts()) for mark in erasures.implied(rows))
+
+
+def catch_up(store: Store) -> None:
+    """With marks that came from another pipeline or from a dataset, or whose `forget` was interrupted."""
+    if store.texts().stamp != store.erasures().digest:
+        purge_erased(store)
+
+
+def purge_erased(store: Store) -> pl.DataFrame:
+    """Returns the id and document of each text that it deleted.
+
+    Each table gets a commit, even with nothing to delete. A writer that had not seen the marks then starts again.
+    """
+    resolve_marks(store)
+    erasures = store.erasures()
+    purged: list[pl.DataFrame] = []
+
+    def purge_texts() -> None:
+        texts = store.texts()
+        covered = covered_texts(texts, erasures)
+        left = (
+            texts.scan().select("id", "revision", "document_id").join(covered.lazy(), on=["id", "revision"], how="anti")
+        )
+        emptied = covered.lazy().join(left, on="document_id", how="anti").collect()["document_id"]
+        # Published rows name no learner, and may have no text, so their ids are noted before anything goes.
+        store.note_erased_ids(covered["id"])
+        _purge_files(store, erasures, emptied)
+        texts.delete(covered.select("id", "revision"))
+        purged.append(covered)
+        texts.sweep()
+
+    retrying(purge_texts)
+    purge_unused(store)
+    retrying(lambda: store.texts().set_stamp(erasures.digest))
+    return pl.concat(purged).select("id", "document_id").unique()
+
+
+def purge_unused(store: Store) -> None:
+    """All that was worked out from texts which are gone."""
+    for drop in (drop_unused_results, drop_unused_languages, drop_unused_reviews):
+        retrying(lambda drop=drop: drop(store).sweep())  # type: ignore[misc]
     SummaryFile(store).delete()
 
 
 def drop_unused_results(store: Store) -> Table:
     """Under every fingerprint. Results are opened first, so one that was just added has its text in view."""
     results, texts = store.results(), store.texts().scan()
-    used = pl.concat(texts.select(model_input(reads_question=reads)) for reads in (False, True))
-    unused = results.scan().select("input").join(used, on="input", how="anti").collect()
-    if unused.height:
-        # Delta's log quotes the least and greatest key, and a text's hash would confirm a guess at the text.
-        results.delete(pl.concat([unused, pl.DataFrame({"input": ["", "~"]})]))
-    return results
+    return _keep_only(results, pl.concat(texts.select(model_input(reads_question=reads)) for reads in (False, True)))
+
+
+def drop_unused_languages(store: Store) -> Table:
+    return _keep_only(store.languages(), store.texts().scan().select("text_hash"))
 
 
 def drop_unused_reviews(store: Store) -> Table:
@@ -46,17 +84,25 @@ def drop_unused_reviews(store: Store) -> Table:
     return reviews
 
 
-def _purge_texts(texts: Table, erased: Erased) -> None:
-    texts.delete(texts.scan().filter(erased.covers("id", "document_id")).select("id", "revision").collect())
-    texts.sweep()
+def _keep_only(table: Table, used: pl.LazyFrame) -> Table:
+    (key,) = used.collect_schema()
+    if (unused := table.scan().select(key).join(used, on=key, how="anti").collect()).height:
+        # Delta's log quotes the least and greatest key, and a text's hash would confirm a guess at the text.
+        table.delete(pl.concat([unused, pl.DataFrame({key: ["", "~"]})]))
+    return table
 
 
-def _purge_files(files: Table, erased: Erased) -> None:
-    stale = erased.covers("document_id") & pl.col("reason").ne_missing(ERASED_REASON)
-    names = file_rows(files.scan()).filter(stale).select("name").unique().collect()
-    if names.height:
-        holding = files.scan().join(names.lazy(), on="name", how="semi").collect()
-        rows = blank_erased(file_rows(holding.lazy()).collect(), erased)
-        regrouped = rows.group_by("name").agg(regrouped_rows())
+def _purge_files(store: Store, erasures: Erasures, emptied: pl.Series) -> None:
+    def is_erased(rows: pl.DataFrame) -> pl.Series:
+        return erasures.names(rows) | rows["document_id"].is_in(emptied.implode()).fill_null(False)
+
+    files = store.files()
+    unblanked = file_rows(files.scan()).filter(pl.col("reason").ne_missing(ERASED_REASON))
+    rows = unblanked.select("name", "document_id", "learner").collect()
+    if (stale := rows.filter(is_erased(rows))).height:
+        store.note_erased_ids(stale["document_id"].drop_nulls())
+        holding = files.scan().join(stale.lazy(), on="name", how="semi").collect()
+        rows = file_rows(holding.lazy()).collect()
+        regrouped = blanked(rows, is_erased(rows)).group_by("name").agg(regrouped_rows())
         files.upsert(holding.drop("rows").join(regrouped, on="name"), "name")
     files.sweep()

@@ -1,15 +1,20 @@
-"""The store's tables. A missing one is made when opened. Changing one needs a new FORMAT_VERSION and a migration."""
+"""The store's tables. A missing one is empty. Changing one needs a new FORMAT_VERSION and a migration."""
 
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CURRENT, REPLACED, REMOVED = "current", "replaced", "removed"
 ERASED_REASON = "erased on request"
 
 STATE = pa.schema([("key", pa.string()), ("value", pa.string())])
 
-# What `forget` was asked for: kind is "id" or "learner".
+# Of kind "id": the rows and documents that were erased, by which they are found in a dataset.
 ERASED = pa.schema([("kind", pa.string()), ("value", pa.string())])
+
+# A Mark in each row.
+MARKS = pa.schema(
+    [("kind", pa.string()), ("value", pa.string()), ("learner", pa.string()), ("spared", pa.list_(pa.string()))]
+)
 
 FILE_ROW = pa.struct(
     [
@@ -65,13 +70,15 @@ RESULTS = pa.schema(
     [
         ("fingerprint", pa.string()),
         ("input", pa.string()),
-        ("computed_at", pa.int64()),  # nanoseconds; of two results for one input, the later counts
+        ("computed_at", pa.int64()),  # rises with each commit; of two results for one input, the later counts
         ("tokens", pa.int32()),
         ("flags", pa.list_(pa.string())),
         ("failed", pa.bool_()),
         ("raw", pa.list_(pa.float32())),
     ]
 )
+
+LANGUAGES = pa.schema([("language", pa.string()), ("text_hash", pa.string()), ("is_other", pa.bool_())])
 
 # Appended to. Of two reviews of one text, the later counts.
 REVIEWS = pa.schema(

@@ -7,8 +7,9 @@ from typing import Self
 import polars as pl
 
 from cefrflow.annotators import flags
+from cefrflow.store.erasures import Erasures, covered_texts
 from cefrflow.store.schemas import CURRENT, ERASED_REASON, FILE_ROW, REMOVED
-from cefrflow.store.store import Erased, Store
+from cefrflow.store.store import Store
 from cefrflow.store.table import Table
 
 
@@ -21,8 +22,21 @@ def model_input(*, reads_question: bool) -> pl.Expr:
 WORDING = model_input(reads_question=True).alias("wording")
 
 
-def standing_texts(texts: Table, erased: Erased) -> pl.LazyFrame:
-    return texts.scan().filter(pl.col("status") != REMOVED, ~erased.covers("id", "document_id"))
+def kept_values(keep: list[str]) -> list[pl.Expr]:
+    """A column for each name, null where no file has given it."""
+    decoded = pl.col("kept").str.json_decode(pl.Struct(dict.fromkeys(keep, pl.String)))
+    return [decoded.struct[number].alias(f"kept {name}") for number, name in enumerate(keep)]
+
+
+def unerased_texts(texts: Table, erasures: Erasures) -> pl.LazyFrame:
+    """The table's stamp says which marks it was last purged of. Only until then must each text be examined."""
+    if texts.stamp == erasures.digest:
+        return texts.scan()
+    return texts.scan().join(covered_texts(texts, erasures).lazy(), on=["id", "revision"], how="anti")
+
+
+def standing_texts(texts: Table, erasures: Erasures) -> pl.LazyFrame:
+    return unerased_texts(texts, erasures).filter(pl.col("status") != REMOVED)
 
 
 def standing_reviews(reviews: Table) -> pl.DataFrame:
@@ -37,6 +51,10 @@ def with_reviews(texts: pl.LazyFrame, reviews: pl.DataFrame) -> pl.LazyFrame:
     return candidates.with_columns(WORDING).join(reviews.lazy(), on=["id", "wording"])
 
 
+def latest_stamp(results: Table) -> int:
+    return int(results.scan().select(pl.col("computed_at").max()).collect().item() or 0)
+
+
 def latest_results(found: pl.DataFrame) -> pl.DataFrame:
     repeats = found["input"].hash().n_unique() < found.height
     return found.sort("computed_at").unique("input", keep="last") if repeats else found
@@ -46,10 +64,10 @@ class Snapshot:
     """A pipeline's texts and results under one fingerprint, as they stood when it was made."""
 
     def __init__(self, store: Store, fingerprint: str, *, reads_question: bool) -> None:
-        self.fingerprint, self.erased = fingerprint, store.erased()
+        self.fingerprint, self.erasures = fingerprint, store.erasures()
         self.text_table, self.result_table = store.texts(), store.results()
-        self.review_table = store.reviews()
-        standing = standing_texts(self.text_table, self.erased)
+        self.review_table, self.language_table = store.reviews(), store.languages()
+        standing = standing_texts(self.text_table, self.erasures)
         self.texts = standing.with_columns(model_input(reads_question=reads_question))
         self.current = self.texts.filter(status=CURRENT)
         self.results = self.result_table.scan().filter(fingerprint=fingerprint)
@@ -68,7 +86,10 @@ class Snapshot:
     def outcomes(self) -> pl.DataFrame:
         """Of each input's latest result."""
         sanitized = pl.col("flags").list.contains(flags.SANITIZED)
-        return latest_results(self.results.select("input", "computed_at", "failed", sanitized=sanitized).collect())
+        # A text in which the model finds no token fails too, but says nothing about the model.
+        broke = pl.col("failed") & ~pl.col("flags").list.contains(flags.EMPTY)
+        found = self.results.select("input", "computed_at", "failed", sanitized=sanitized, broke=broke)
+        return latest_results(found.collect())
 
     @cached_property
     def settled(self) -> pl.DataFrame:
@@ -98,7 +119,7 @@ def regrouped_rows() -> pl.Expr:
 
 
 def finding(reason: str) -> str:
-    """A reject's reason less the advice after it, which may list the cells of a first row that is not a header."""
+    """A reject's reason less the advice after it."""
     return reason.partition(". ")[0]
 
 

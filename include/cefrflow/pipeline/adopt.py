@@ -1,0 +1,88 @@
+"""Lets a store take over a dataset that another store, or a later state of this one, wrote."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from cefrflow.config.settings import Pipeline
+from cefrflow.errors import PublishError
+from cefrflow.hub_client import with_retries
+from cefrflow.pipeline.destinations import destination_of, note_dataset
+from cefrflow.pipeline.last_publish import Built, note_built
+from cefrflow.pipeline.ownership import (
+    Writer,
+    marks_in,
+    marks_to_publish,
+    may_publish,
+    next_owner,
+    writer_of,
+    written_by,
+)
+from cefrflow.pipeline.published_rows import HELD, are_erased, strangers, unaccounted
+from cefrflow.pipeline.readings import Queries
+from cefrflow.pipeline.unpublishing import Finder
+from cefrflow.pipeline.unread import unread_rows
+from cefrflow.publishing.destination import Head
+from cefrflow.publishing.rewriting import Copy
+from cefrflow.scratch import scratch_folder
+from cefrflow.store.erasing import catch_up
+from cefrflow.store.store import Store
+from cefrflow.store.views import standing_texts
+
+
+@dataclass(frozen=True)
+class Adoption:
+    head: Head
+    why: str
+    lost: pl.DataFrame  # `id`, `day` and `text` of the rows that neither the store nor the sources have
+    has_unreadable_marks: bool
+
+
+def propose_adoption(pipeline: Pipeline, queries: Queries | None = None) -> Adoption | None:
+    """None if none is needed. The dataset stays as it is. Its marks of erasure are taken over in any case."""
+    store, destination = Store(pipeline), destination_of(pipeline)
+    head = with_retries(destination.head)
+    store.shared.add(marks_in(store, head))
+    catch_up(store)
+    with scratch_folder() as scratch:
+        copy = Copy(destination, head, scratch)
+        if with_retries(lambda: may_publish(store, copy)):
+            return None
+        unread = unread_rows(pipeline, store, queries or {}).rows
+        held = pl.concat([standing_texts(store.texts(), store.erasures()).select(HELD).collect(), unread]).unique()
+        rows = with_retries(lambda: strangers(copy, head.our_files, held))
+    rows = rows.filter(~are_erased(rows, store.erasures(), store.erased_ids()))
+    # Another store's ids may differ for the same texts.
+    heirs = held if writer_of(store, head) is not Writer.A_LATER_STATE else held.clear()
+    lost = unaccounted(rows, held.clear(), heirs).select("id", "day", "text").sort("day", "id")
+    marks, owner = (head.manifest.erased, head.manifest.owner) if head.manifest else ({}, None)
+    # An owner with this store's key has had the erasures under any other key repeated already.
+    has_unreadable_marks = bool(marks.keys() - {store.key_id}) and not (owner and owner.key == store.key_id)
+    return Adoption(head, written_by(store, destination, head), lost, has_unreadable_marks)
+
+
+def adopt(pipeline: Pipeline, adoption: Adoption) -> None:
+    """Erased rows leave at once. The lost ones stay until the next publish replaces the dataset whole."""
+    store, destination = Store(pipeline), destination_of(pipeline)
+    owner = next_owner(store, adoption.head)
+
+    def attempt(scratch: Path) -> None:
+        head = destination.head()
+        if head.manifest and head.manifest.owner == owner:  # it landed, though the Hub reported a failure
+            return
+        if (head.manifest, head.our_files) != (adoption.head.manifest, adoption.head.our_files):
+            raise PublishError(
+                f"{destination.name} was published to just now. Stop the other store, and adopt it again."
+            )
+        note_built(store, Built(adopted=True))
+        if head.manifest:
+            copy = Copy(destination, head, scratch)
+            manifest = copy.without(head.manifest, Finder(store).search(copy).erased)
+            manifest = manifest.model_copy(update={"owner": owner, "erased": marks_to_publish(store, head)})
+            note_dataset(
+                store, destination, head, manifest, destination.replace(head, manifest, scratch, "Adopt the dataset")
+            )
+
+    with scratch_folder() as scratch:
+        with_retries(lambda: attempt(scratch))

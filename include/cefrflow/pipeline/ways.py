@@ -1,0 +1,69 @@
+"""The ways in which a pipeline has read its sources. With them a text is recognised after the config has changed."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import BaseModel
+
+from cefrflow.config.settings import Columns, DateOrder, Pipeline
+from cefrflow.hashing import hash_settings
+from cefrflow.sources.documents import IdBasis
+from cefrflow.store.store import Store
+
+_KEY = "ways"
+
+
+class Way(BaseModel, frozen=True):
+    columns: Columns
+    date_order: DateOrder
+
+    @property
+    def of_identity(self) -> "Way":
+        """Less what cannot give the same words another id."""
+        return Way(columns=self.columns.model_copy(update={"text": None, "label": None}), date_order=self.date_order)
+
+
+@dataclass(frozen=True)
+class Ways:
+    basis: IdBasis
+    by_settings: dict[str, Way]  # by the hash that the `files` table has
+    former: set[Way]  # those that no source is read in now
+    read_all: bool  # even the unchanged files. Format 1 did not mark the words of the rows that it refused
+
+    def save(self, store: Store) -> None:
+        ways = {settings: way.model_dump() for settings, way in self.by_settings.items()}
+        store.update_state(
+            _KEY, lambda saved: {"zone": self.basis.zone.key, "ways": (saved or {}).get("ways", {}) | ways}
+        )
+
+
+def ways_of(pipeline: Pipeline, store: Store, ledger: Mapping[str, Mapping[str, Any]]) -> Ways:
+    saved = store.read_state(_KEY)
+    earlier = {settings: Way(**way) for settings, way in saved["ways"].items()} if saved else {}
+    current = {
+        settings_of(pipeline, index): Way(columns=pipeline.columns_of(source), date_order=source.date_order)
+        for index, source in enumerate(pipeline.sources)
+    }
+    former = {way.of_identity for way in earlier.values()} - {way.of_identity for way in current.values()}
+    zone = saved["zone"] if saved else _first_zone(pipeline, {entry["settings"] for entry in ledger.values()})
+    others = [secret for secret in store.secrets if secret != store.secret]
+    return Ways(IdBasis(ZoneInfo(zone), store.secret, others), earlier | current, former, read_all=not saved)
+
+
+def settings_of(pipeline: Pipeline, index: int) -> str:
+    """Changes when the source's files must be read again."""
+    source = pipeline.sources[index]
+    how = source.model_dump(include={"license", "date_order", "encoding"})
+    columns = pipeline.columns_of(source).model_dump()
+    whose = [pipeline.source_name(index), source.mirrors]
+    return hash_settings([how, columns, whose, pipeline.keep, pipeline.split, pipeline.timezone])
+
+
+def _first_zone(pipeline: Pipeline, recorded_settings: Collection[str]) -> str:
+    """The zone in which ids take their day. Format 1 kept it only inside the hash of each file's settings."""
+    for zone in (pipeline.timezone, *sorted(available_timezones())) if recorded_settings else ():
+        if settings_of(pipeline.model_copy(update={"timezone": zone}), 0) in recorded_settings:
+            return zone
+    return pipeline.timezone

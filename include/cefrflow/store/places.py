@@ -1,0 +1,47 @@
+"""The folders of a store: one for each pipeline that it has ever had, and one that they share."""
+
+import stat
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import fsspec
+
+# No pipeline's name starts with an underscore.
+SHARED = "_erasures"
+
+
+@dataclass(frozen=True)
+class Place:
+    """A pipeline's folder. It outlives the pipeline's entry in the config."""
+
+    store: str
+    name: str
+
+    @property
+    def root(self) -> str:
+        return f"{self.store}/{self.name}"
+
+    @property
+    def default_folder(self) -> str:
+        """Where its dataset goes unless the config says otherwise."""
+        return f"{self.root}/dataset"
+
+
+def places_in(store: str) -> list[Place]:
+    fs, root = fsspec.core.url_to_fs(store, skip_instance_cache=True)
+    folders = fs.ls(root, detail=False) if fs.exists(root) else []
+    names = (folder.rstrip("/").rpartition("/")[2] for folder in folders if fs.exists(f"{folder}/state/_delta_log"))
+    return [Place(store, name) for name in sorted(names) if name != SHARED]
+
+
+def close_to_others(place: Place) -> None:
+    """The store's own folder may be one that holds other things too, so each of ours inside it is closed."""
+    if "://" in place.store:
+        return
+    Path(place.store).mkdir(parents=True, exist_ok=True, mode=0o750)
+    folder = Path(place.root)
+    folder.mkdir(exist_ok=True, mode=0o750)
+    if (mode := folder.stat().st_mode) & stat.S_IRWXO:
+        with suppress(PermissionError):  # another account's, whose next run closes it
+            folder.chmod(stat.S_IMODE(mode) & ~stat.S_IRWXO)
