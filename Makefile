@@ -1,17 +1,21 @@
 PYTHON ?= python3
 JOBS ?= 2
 BIN := .venv/bin
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 READY := .venv/.installed
 # mypy and import-linter cannot follow an editable install, so they read a copy laid out like the wheel.
 LAYOUT := .wheel-layout
 
-.PHONY: demo test lint format bench lock compose-env
+.PHONY: demo test quick lint format bench lock compose-env
 
 demo: $(READY)
 	$(BIN)/cefrflow demo
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder --durations 15
+	$(PYTEST) --durations 15
+
+quick: lint
+	$(PYTEST) --quiet -m "not (airflow or downloads or servers or slow)"
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -15,8 +15,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The longest files go first, so that parallel workers finish together."""
+    for item in items:
+        if {"hub", "bucket", "machine", "vllm"} & set(item.fixturenames):
+            item.add_marker("servers")
+    # The longest files go first, so that parallel workers finish together.
     slow = {item.path for item in items if item.get_closest_marker("airflow") or item.get_closest_marker("downloads")}
     items.sort(key=lambda item: (item.path not in slow, item.path.parent.name not in ("pipeline", "training")))
 

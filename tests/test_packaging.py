@@ -16,6 +16,7 @@ import pytest
 from support import ROOT
 from support.project import NAME
 
+pytestmark = pytest.mark.slow
 PLACES = {
     "include/cefrflow": "cefrflow",
     "dags": "cefrflow/dags",

@@ -100,6 +100,21 @@ def test_a_sql_source_is_read_through_its_connection(project, tmp_path):
     ]
 
 
+def test_a_cursor_that_gives_dicts_gives_the_same_rows(project, tmp_path):
+    rows = in_airflow(
+        project,
+        f"""
+import json, pathlib, sqlite3, types
+from cefrflow.operators.queries import _spool
+database, spool = sqlite3.connect(":memory:"), pathlib.Path("{tmp_path}/rows.jsonl")
+database.row_factory = lambda cursor, row: {{name: cell for (name, *_), cell in zip(cursor.description, row)}}
+_spool(types.SimpleNamespace(get_conn=lambda: database), "select 7 as nr, 'Hej.' as text", spool)
+print("RESULT", spool.read_text())
+""",
+    )
+    assert rows == {"nr": 7, "text": "Hej."}
+
+
 def test_a_failed_run_exits_non_zero_with_the_reason_and_notifies(project, tmp_path):
     arguments = {"path": str(tmp_path / "sent"), "message": "{{ dag.dag_id }} failed"}
     project.configure(top={"notify": {"notifier": "support.notifier.FileNotifier", "arguments": arguments}})

@@ -14,7 +14,7 @@ from cefrflow.deployment.home import Home
 from support.airflow_api import AirflowApi
 from support.hub import TOKEN
 from support.project import CEFRFLOW, NAME, Project, read_dataset
-from support.waiting import free_port
+from support.waiting import free_port, wait_for
 
 pytestmark = pytest.mark.airflow
 DAYS = [
@@ -95,3 +95,39 @@ def test_nights_and_a_backfill_under_a_live_scheduler(live, project, hub, protot
     said = project.cli("status", env={"HF_TOKEN": ""}).stdout
     assert "pending    1: 2026-02-28" in said
     assert f"{3 + len(history)} in {REPO}" in said
+
+    require_backfills_to_publish_or_fail(live, project, load_dataset)
+
+
+def require_backfills_to_publish_or_fail(live, project, load_dataset):
+    """Under the same scheduler, which takes half a minute to start."""
+
+    def start(month, days, **options):
+        span = {"from_date": f"2026-{month}-01T00:00:00+02:00", "to_date": f"2026-{month}-{days:02}T12:00:00+02:00"}
+        return live.post("/backfills", dag_id=NAME, **span, **options)["id"]
+
+    def states(month):
+        runs = live.get(f"/dags/{NAME}/dagRuns", run_type="backfill", limit=100)["dag_runs"]
+        return sorted(run["state"] for run in runs if f"2026-{month}-" in run["run_after"])
+
+    def outcome(month):
+        wait_for(lambda: (found := states(month)) and set(found) <= {"success", "failed"})
+        return states(month)
+
+    def published():
+        return {str(day) for day in load_dataset(REPO)["day"]}
+
+    days = ["2026-05-01", "2026-05-02", "2026-05-03", "2026-06-01", "2026-06-02", "2026-07-01"]
+    project.write("summer.csv", [{"text": f"Det är {day} i dag.", "dag": day} for day in days])
+    wait_for(lambda: all(each["completed_at"] for each in live.get("/backfills", dag_id=NAME)["backfills"]))
+    cancelled = start("05", 3, max_active_runs=1)
+    wait_for(lambda: "running" in states("05"), pause=0.2)
+    live.client.put(f"/backfills/{cancelled}/cancel").raise_for_status()
+    start("06", 2, max_active_runs=1)
+    assert (outcome("06"), outcome("05")) == (["success"] * 2, ["failed", "failed", "success"])
+    assert published() & set(days) == {"2026-05-01", "2026-06-01", "2026-06-02"}
+
+    project.configure(annotator={"max_tokens": 50})  # the old dataset now stays, so a backfill cannot publish
+    wait_for(lambda: all(each["completed_at"] for each in live.get("/backfills", dag_id=NAME)["backfills"]))
+    start("07", 1)
+    assert (outcome("07"), "2026-07-01" in published()) == (["failed"], False)

@@ -3,30 +3,18 @@
 import csv
 import json
 import zipfile
+from importlib.metadata import version
 
 import fastexcel
 import pyarrow.parquet as pq
 import pytest
-from typer.testing import CliRunner
 
 from cefrflow import samples
-from cefrflow.cli.app import app
 from cefrflow.config.loading import load_config
-from cefrflow.errors import CefrflowError
 from support.hub import READ_TOKEN
-from support.project import NAME, cefrflow, write
+from support.project import NAME, cefrflow, command, write
 
 TEXTS = ["Vi bor i ett gult hus.", "=1+1", "Det är kallt ute i dag.", "a;=2+2"]
-
-
-def command(*arguments, typed=None, fails=None):
-    result = CliRunner().invoke(app, list(map(str, arguments)), input=typed)
-    if fails:
-        assert isinstance(result.exception, CefrflowError)
-        assert fails in str(result.exception)
-    elif result.exception:
-        raise result.exception
-    return result.stdout
 
 
 def test_annotate_keeps_every_row_its_order_and_its_columns(tmp_path, prototype):
@@ -150,6 +138,10 @@ def test_init_switches_on_only_the_swedish_pipeline_and_never_overwrites(tmp_pat
     assert {path.name for path in (tmp_path / "new/inbox").iterdir()} == {"swedish", "english", "ielts", "german"}
     command("init", tmp_path / "new", fails="exists already")
     command("demo", tmp_path / "new", fails="not empty")
+
+
+def test_the_version_is_the_package_s():
+    assert command("--version") == f"cefrflow {version('cefrflow')}\n"
 
 
 def test_a_mistake_is_a_message_and_status_1(tmp_path):

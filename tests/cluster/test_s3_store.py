@@ -4,6 +4,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
@@ -12,13 +13,15 @@ import polars as pl
 import pytest
 
 from cefrflow.errors import ModelError
+from cefrflow.hub_client import Outpaced
 from cefrflow.pipeline.annotate import annotate
 from cefrflow.pipeline.forget import forget
 from cefrflow.pipeline.plan import plan
+from cefrflow.publishing import lease
 from cefrflow.store.table import retrying
 from support import ROOT
 from support.programs import require
-from support.project import NAME
+from support.project import NAME, Project, read_dataset
 
 TEXTS = ["Hej på dig.", "Vi bor i ett gult hus."]
 ON_S3 = {"store": "s3://cefrflow/store"}
@@ -47,11 +50,11 @@ def test_writers_that_race_lose_no_commit(s3, project):
     ids = [str(number) for number in range(16)]
 
     def append(value):
-        retrying(lambda: store.erasures().append(pl.DataFrame({"kind": ["id"], "value": [value]})))
+        retrying(lambda: store.erased().append(pl.DataFrame({"kind": ["id"], "value": [value]})))
 
     with ThreadPoolExecutor(4) as writers:
         list(writers.map(append, ids))
-    assert sorted(store.erasures().scan().collect()["value"], key=int) == ids
+    assert sorted(store.erased().scan().collect()["value"], key=int) == ids
 
 
 def test_the_documented_move_to_s3_keeps_ids_results_and_erasures(s3, project):
@@ -92,3 +95,45 @@ def test_a_model_folder_reaches_a_worker_that_lacks_it(s3, project, prototype, m
     project.compute()
     second, cached = copies()
     assert (project.computed, len(second), len(first & second), cached) == (2, 2, 1, second)
+
+
+def test_machines_that_commit_to_one_folder_at_once_take_turns(s3, project, prototype, tmp_path):
+    """Each finds the folder empty. One becomes its owner, and the others leave nothing behind."""
+    machines = [
+        Project(tmp_path / str(number), "prototype", prototype, publish={"folder": "s3://cefrflow/dataset"})
+        for number in range(3)
+    ]
+    for number, machine in enumerate(machines):
+        machine.write("a.csv", [f"Maskin {number}."])
+        machine.ingest()
+        machine.compute()
+    with ThreadPoolExecutor(3) as pool:
+        outcomes = list(pool.map(lambda each: each.step("publish", env={"TMPDIR": str(each.folder)}), machines))
+    (winner,) = (number for number, outcome in enumerate(outcomes) if "result" in outcome)
+    assert sum("cefrflow adopt" in outcome.get("error", "") for outcome in outcomes) == 2
+    s3.get("cefrflow/dataset/", f"{tmp_path}/copy/", recursive=True)
+    assert [row["text"] for row in read_dataset(tmp_path / "copy")] == [f"Maskin {winner}."]
+    assert len(list((tmp_path / "copy").rglob("*.parquet"))) == 1
+
+
+def test_a_lease_has_one_holder_and_passes_on_only_when_that_one_is_silent(s3, monkeypatch):
+    monkeypatch.setattr(lease, "_SILENT_SECONDS", 2)
+    inside, most = [], []
+
+    def hold(seconds):
+        with lease.Lease(fsspec.filesystem("s3", skip_instance_cache=True), "cefrflow/turns") as held:
+            inside.append(held)
+            time.sleep(seconds)
+            held.require_held()
+            most.append(len(inside))
+            inside.remove(held)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(hold, [3, *[0.05] * 11]))
+    assert most == [1] * 12
+
+    with lease.Lease(s3, "cefrflow/turns") as suspended:
+        suspended._done.set()
+        hold(0)
+        with pytest.raises(Outpaced):
+            suspended.require_held()

@@ -28,6 +28,7 @@ def agrees(model, folder, texts):
     return np.allclose(plain.matrix(model.annotate(texts)), plain.vectors(folder, texts), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_real_kernels_agree_and_serve_every_batch(bert, sentences):
     model = cefrflow.load("vectors", bert, compile="always", batch_tokens=200, precision="fp32")
     assert agrees(model, bert, sentences)

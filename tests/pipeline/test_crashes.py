@@ -13,6 +13,7 @@ from cefrflow.pipeline.plan import plan
 from cefrflow.pipeline.publish import publish
 from support import doomed_worker_path
 
+pytestmark = pytest.mark.slow
 KILLS = int(os.environ.get("CEFRFLOW_KILLS", "6"))
 STEPS = ["ingest", "annotate", "publish"]
 BATCH_TEXTS = 40
@@ -82,7 +83,7 @@ def test_kill_9_loses_and_doubles_nothing_and_the_dataset_always_loads(nights, l
         )
         if step == "annotate":
             redone = annotate(nights.project.pipeline, arguments["shard"])["texts"] - (600 - reported)
-            assert 0 <= redone <= 300
+            assert 0 <= redone <= 2 * BATCH_TEXTS
         nights.finish()
     assert nights.project.store.results().scan().collect().height == len(nights.texts)
 

@@ -150,7 +150,7 @@ class History:
 
     def crash(self):
         """Dies just before one of the night's writes, and is retried."""
-        remaining = self.random.randint(0, 4)
+        remaining = self.random.randint(0, 9)
 
         def dying(write):
             def attempt(*arguments):
@@ -163,7 +163,7 @@ class History:
             return attempt
 
         with (
-            mock.patch.multiple(Table, append=dying(Table.append), upsert=dying(Table.upsert)),
+            mock.patch.multiple(Table, _write=dying(Table._write), upsert=dying(Table.upsert)),
             mock.patch.object(Folder, "_finish_commit", dying(Folder._finish_commit)),
             suppress(Crash),
         ):
@@ -171,6 +171,7 @@ class History:
         self.night()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_the_published_rows_always_follow_the_rules(tmp_path, prototype, seed):
     history = History(Project(tmp_path, "prototype", prototype), seed)

@@ -1,5 +1,6 @@
 """Sources, the store and the dataset on a loopback S3."""
 
+import os
 from datetime import UTC, datetime
 
 import boto3
@@ -13,7 +14,7 @@ from cefrflow.pipeline.upkeep import upkeep
 from cefrflow.report.overview import without_airflow
 from cefrflow.report.verdict import verdict_on
 from cefrflow.store.journal import Entry, Journal
-from support.project import read_dataset
+from support.project import read_dataset, write
 from support.reviewing import review
 
 
@@ -61,3 +62,16 @@ def test_nights_erasure_and_upkeep_on_s3(project, bucket, tmp_path):
     upkeep(project.pipeline)
     assert published("second") == [("2026-03-01", "God dag.")]
     assert (project.run()["commit"], project.ingested["files"], project.computed) == (None, 0, 0)
+
+
+def test_a_profile_serves_reads_as_well_as_writes(project, bucket, tmp_path, monkeypatch):
+    keys = "[profile school]\naws_access_key_id = testing\naws_secret_access_key = testing\n"
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(write(tmp_path / "aws", keys)))
+    monkeypatch.setenv("AWS_PROFILE", "school")
+    # A library that finds no keys asks the machine's metadata service. Here that is the loopback server.
+    monkeypatch.setenv("AWS_METADATA_ENDPOINT", os.environ["AWS_ENDPOINT_URL"])
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    project.configure(top={"store": "s3://school/profiled"}, publish={"folder": "out"}).write("a.csv", ["Hej på dig."])
+    project.run()
+    assert project.column() == ["Hej på dig."]

@@ -14,7 +14,7 @@ if sys.argv[1:] == ["annotate"]:
 
     from cefrflow.annotators import prototype_model  # noqa: F401
 
-annotate.COMMIT_SECONDS = 0.05
+annotate.COMMIT_SECONDS = 0
 if "KILL_AFTER" in os.environ:
     threading.Timer(float(os.environ["KILL_AFTER"]), os.kill, [os.getpid(), signal.SIGKILL]).start()
 if "FILE_BYTES" in os.environ:

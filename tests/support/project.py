@@ -1,5 +1,6 @@
 """A folder with a cefrflow.yaml, driven as its user or its DAG would."""
 
+import copy
 import csv
 import io
 import itertools
@@ -12,8 +13,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
+from typer.testing import CliRunner
 
+from cefrflow.cli.app import app
 from cefrflow.config.loading import load_config
+from cefrflow.errors import CefrflowError
 from cefrflow.pipeline.annotate import annotate
 from cefrflow.pipeline.gate import gate
 from cefrflow.pipeline.ingest import ingest
@@ -40,6 +44,18 @@ def cefrflow(*arguments, cwd=None, env=None, stdin="", check=True):
     assert "Traceback" not in done.stderr, done.stderr
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def command(*arguments, typed=None, fails=None):
+    """In this process, which has the model libraries loaded already."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), input=typed)
+    if fails:
+        assert isinstance(result.exception, CefrflowError)
+        assert fails in str(result.exception)
+        return result.stdout + str(result.exception)
+    if result.exception:
+        raise result.exception
+    return result.stdout
 
 
 def write(path, content):
@@ -80,11 +96,15 @@ def anywhere_under(folder, needle):
     return [path for path in folder.rglob("*") if path.is_file() and needle in content(path)]
 
 
+def files_under(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
 class Project:
     def __init__(self, folder, kind, model, **settings):
         self.folder, self.inbox, self.config = folder, folder / "inbox", folder / "cefrflow.yaml"
         self.inbox.mkdir(parents=True, exist_ok=True)
-        self.top = {"store": "data"}
+        self.name, self.top, self.others = NAME, {"store": "data"}, {}
         self.settings = {
             "sources": [{"path": "inbox"}],
             "annotator": {"kind": kind, "model": str(model), "precision": "fp32"},
@@ -95,12 +115,12 @@ class Project:
         self.top |= top or {}
         self.settings |= settings
         self.settings["annotator"] |= annotator or {}
-        self.config.write_text(yaml.safe_dump(self.top | {"pipelines": {NAME: self.settings}}))
+        self.config.write_text(yaml.safe_dump(self.top | {"pipelines": {self.name: self.settings, **self.others}}))
         return self
 
     @property
     def pipeline(self):
-        return load_config(self.config).pipeline(NAME)
+        return load_config(self.config).pipeline(self.name)
 
     @property
     def store(self):
@@ -143,6 +163,21 @@ class Project:
     def cli(self, *arguments, **options):
         return cefrflow(*arguments, cwd=self.folder, **options)
 
+    def command(self, *arguments, **options):
+        return command(*arguments, "--config", self.config, **options)
+
+    def manifest(self):
+        return json.loads((self.dataset / "cefrflow.json").read_text())
+
+    def beside(self, name, **settings):
+        """Another pipeline in the same config and store."""
+        other = copy.copy(self)
+        other.name, other.settings = name, copy.deepcopy(self.settings) | settings
+        self.others[name] = other.settings
+        other.others = {key: value for key, value in self.others.items() if key != name} | {self.name: self.settings}
+        self.configure()
+        return other
+
     def start_step(self, step, env=None, launcher=("-m", "cefrflow.worker"), **arguments):
         """The worker process that an operator would start."""
         worker = subprocess.Popen(
@@ -152,7 +187,7 @@ class Project:
             text=True,
             env=os.environ | (env or {}),
         )
-        request = {"step": step, "config": str(self.config), "pipeline": NAME, "arguments": arguments}
+        request = {"step": step, "config": str(self.config), "pipeline": self.name, "arguments": arguments}
         print(json.dumps(request), file=worker.stdin, flush=True)
         return worker
 

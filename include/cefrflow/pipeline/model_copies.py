@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import fsspec
 from filelock import FileLock
 
 from cefrflow.annotators.annotator import Annotator
@@ -15,6 +14,7 @@ from cefrflow.checkpoints import Checkpoint, model_files
 from cefrflow.errors import ModelError
 from cefrflow.hashing import hash_text
 from cefrflow.pipeline.pin import Pin, pin_model, saved_pin
+from cefrflow.store.access import file_system
 from cefrflow.store.store import Store
 
 
@@ -84,5 +84,4 @@ def _folders(pin: Pin) -> list[tuple[str, Checkpoint]]:
 
 
 def _copies(store: Store) -> tuple[Any, str]:
-    fs, root = fsspec.core.url_to_fs(f"{store.root}/models", skip_instance_cache=True)
-    return fs, root
+    return file_system(f"{store.root}/models")

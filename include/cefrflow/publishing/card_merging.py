@@ -8,7 +8,8 @@ from typing import Any
 import yaml
 
 _HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_KEY = re.compile(r"""^(?=["']?\w[^\n]*:)""", re.MULTILINE)
+# A key with the comments above it, and every line up to the next one.
+_ENTRY = re.compile(r"""^(?:#.*\n)*["']?(\w[^:"'\n]*).*\n(?:(?!(?:#.*\n)*["']?\w).*\n)*""", re.MULTILINE)
 # The owner may add to these lists, and ours must stay in them.
 _SHARED_LISTS = ("tags", "configs")
 
@@ -22,8 +23,10 @@ def with_owners_additions(new: str, written: str, found: str) -> str:
 def _parts(card: str) -> tuple[dict[str, str], list[str]]:
     """Each key's lines, and the body's. Parsing the YAML would drop comments, and turn the language `no` into false."""
     header = _HEADER.match(card)
-    entries = _KEY.split(header[1]) if header else []
-    keys = {entry.partition(":")[0].strip("\"' "): entry for entry in entries if entry}
+    block = header[1] if header else ""
+    if block.strip() and not _ENTRY.search(block):  # indented, or in braces
+        block = yaml.safe_dump(_value(block), sort_keys=False, allow_unicode=True)
+    keys = {entry[1].strip(): entry[0] for entry in _ENTRY.finditer(block)}
     return keys, card[header.end() if header else 0 :].splitlines()
 
 

@@ -8,11 +8,11 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, get_args
 
-import fsspec
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from cefrflow.config.settings import Pipeline
 from cefrflow.hashing import hash_text
+from cefrflow.store.access import file_system
 
 Step = Literal["ingest", "plan", "annotate", "gate", "publish"]
 STEPS: tuple[Step, ...] = get_args(Step)
@@ -33,7 +33,7 @@ class Entry(BaseModel):
 class Journal:
     def __init__(self, pipeline: Pipeline) -> None:
         folder = f"{pipeline.store}/{pipeline.name}/runs"
-        self._fs, self._folder = fsspec.core.url_to_fs(folder, skip_instance_cache=True)
+        self._fs, self._folder = file_system(folder)
 
     def add(self, entry: Entry) -> None:
         """Its name gives its time and run, so one listing says which files are worth reading."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import fsspec
+from cefrflow.store.access import file_system
 
 # No pipeline's name starts with an underscore.
 SHARED = "_erasures"
@@ -29,7 +29,7 @@ class Place:
 
 
 def places_in(store: str) -> list[Place]:
-    fs, root = fsspec.core.url_to_fs(store, skip_instance_cache=True)
+    fs, root = file_system(store)
     folders = fs.ls(root, detail=False) if fs.exists(root) else []
     names = (folder.rstrip("/").rpartition("/")[2] for folder in folders if fs.exists(f"{folder}/state/_delta_log"))
     return [Place(store, name) for name in sorted(names) if name != SHARED]

@@ -3,14 +3,13 @@
 import secrets
 from contextlib import suppress
 
-import fsspec
-
+from cefrflow.store.access import file_system
 from cefrflow.store.store import Store
 
 
 class SummaryFile:
     def __init__(self, store: Store) -> None:
-        self._fs, self._folder = fsspec.core.url_to_fs(f"{store.root}/summary", skip_instance_cache=True)
+        self._fs, self._folder = file_system(f"{store.root}/summary")
         self._path = f"{self._folder}/latest.json"
 
     def read(self) -> bytes | None:

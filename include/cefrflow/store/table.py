@@ -7,17 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import unquote
 
-import fsspec
 import polars as pl
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, WriterProperties, write_deltalake
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 
 from cefrflow.errors import StoreError
-from cefrflow.store.credentials import storage_options
+from cefrflow.store.access import file_system, storage_options
 
 log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
@@ -76,6 +75,14 @@ class Table:
     def stamp(self) -> str:
         return self._delta.metadata().configuration.get(_STAMP, "") if self._delta else ""
 
+    def is_latest(self) -> bool:
+        """If not, this object has moved on, and what was read from it is out of date."""
+        if self._delta is None:
+            return False
+        version = self.version
+        self._delta.update_incremental()
+        return self.version == version
+
     def set_stamp(self, stamp: str) -> None:
         self._written.alter.set_table_properties({_STAMP: stamp}, False, commit_properties=_UNLESS_OVERTAKEN)
 
@@ -91,13 +98,10 @@ class Table:
                     yield from group.to_batches(dataset.schema, columns, where, batch_size=rows, use_threads=False)
 
     def append(self, rows: pl.DataFrame | pa.Table) -> None:
-        write_deltalake(
-            self._written,
-            self._conformed(rows),
-            mode="append",
-            writer_properties=self._writing,
-            commit_properties=_UNLESS_OVERTAKEN,
-        )
+        self._write(rows, "append")
+
+    def overwrite(self, rows: pl.DataFrame) -> None:
+        self._write(rows, "overwrite")
 
     def upsert(self, rows: pl.DataFrame, *key: str) -> None:
         self._merge(self._conformed(rows), key).when_matched_update_all().when_not_matched_insert_all().execute()
@@ -176,8 +180,12 @@ class Table:
         )
 
     def _data_files(self) -> tuple[Any, list[str]]:
-        fs, root = fsspec.core.url_to_fs(self.uri, skip_instance_cache=True)
+        fs, root = file_system(self.uri)
         return fs, [path for path in fs.find(root) if "/_delta_log/" not in path]
+
+    def _write(self, rows: pl.DataFrame | pa.Table, mode: Literal["append", "overwrite"]) -> None:
+        options: dict[str, Any] = {"writer_properties": self._writing, "commit_properties": _UNLESS_OVERTAKEN}
+        write_deltalake(self._written, self._conformed(rows), mode=mode, **options)
 
     def _merge(self, rows: pa.Table, key: Sequence[str]) -> Any:
         same_key = " and ".join(f'old."{column}" = new."{column}"' for column in key)

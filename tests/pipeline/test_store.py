@@ -1,0 +1,147 @@
+"""The store's own guarantees: who may read it, what looking does to it, and how damage shows."""
+
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import polars as pl
+import pytest
+
+from cefrflow.annotators.calibration import Calibration
+from cefrflow.checkpoints import Checkpoint
+from cefrflow.errors import StoreError, TransientError
+from cefrflow.pipeline import annotate
+from cefrflow.pipeline.counting import current_summary
+from cefrflow.pipeline.forget import forget
+from cefrflow.scratch import scratch_folder
+from support.hub import Fault
+from support.project import NAME, files_under, write
+from support.waiting import wait_for
+
+TEXTS = ["Vi bor i ett gult hus.", "Det är kallt ute i dag."]
+
+
+@pytest.fixture
+def school(project):
+    project.write("a.csv", TEXTS)
+    project.run()
+    return project
+
+
+def test_other_users_cannot_read_a_store_whose_folders_were_open(school):
+    folders = [school.folder / "data", *(school.folder / "data").iterdir()]
+    for folder in folders:
+        folder.chmod(0o755)
+    school.run()
+    assert [folder.stat().st_mode & 0o777 for folder in folders] == [0o755, 0o750, 0o750]
+
+
+def test_commands_that_look_write_nothing_even_under_another_model(project, prototype, tmp_path):
+    def look(is_done):
+        before = files_under(project.folder)
+        project.command("status")
+        project.command("check")
+        project.command("report", "-o", tmp_path / "report.html")
+        project.command("export", NAME, "--rejects", "-o", tmp_path / "rejects.csv")
+        project.command("export", NAME, "-o", tmp_path / "rows.csv", fails=None if is_done else "no results")
+        assert files_under(project.folder) == before
+
+    look(is_done=False)
+    project.write("a.csv", TEXTS)
+    project.run()
+    look(is_done=True)
+    other = shutil.copytree(prototype, tmp_path / "other")
+    (other / "notes.txt").write_text("retrained")
+    project.configure(annotator={"model": str(other)})
+    look(is_done=False)
+
+
+@pytest.mark.parametrize("table", [f"{NAME}/texts", f"{NAME}/state", "_erasures/marks"])
+@pytest.mark.parametrize("damage", ["junk", "empty entry", "no log", "cut data"])
+def test_a_damaged_table_is_a_message_and_is_never_taken_for_an_empty_one(school, table, damage):
+    forget(school.pipeline, learners=["Sara"])
+    folder, before = school.folder / "data" / table, school.rows()
+    if damage == "no log":
+        shutil.rmtree(folder / "_delta_log")
+    for file in folder.glob("*.parquet") if damage == "cut data" else sorted(folder.glob("_delta_log/*.json"))[-1:]:
+        file.write_bytes(b"" if damage == "empty entry" else b"{junk")
+    with pytest.raises(StoreError, match=f"{table} cannot be read"):
+        school.run()
+    school.command("status", fails="restore the store")
+    assert school.rows() == before
+
+
+def test_writers_of_the_state_lose_nothing_to_each_other(project):
+    stores = [project.store for _ in range(3)]
+
+    def count_to_four(store):
+        for _ in range(4):
+            store.update_state("count", lambda saved: (saved or 0) + 1)
+
+    with ThreadPoolExecutor() as writers:
+        list(writers.map(count_to_four, stores))
+    assert [store.read_state("count") for store in stores] == [12] * 3
+
+
+@pytest.mark.parametrize("hours", [-5, 5])
+def test_recomputing_does_not_depend_on_the_workers_clocks(project, monkeypatch, hours):
+    project.write("a.csv", TEXTS)
+    with monkeypatch.context() as wrong:
+        wrong.setattr(time, "time_ns", lambda now=time.time_ns: now() + hours * 3600 * 10**9)
+        project.run()
+    first = project.store.results().scan().collect()["computed_at"].max()
+    project.run(recompute=True)
+    assert (
+        project.computed == project.store.results().scan().collect().filter(pl.col("computed_at") > first).height == 2
+    )
+
+
+def test_a_model_that_was_swapped_and_put_back_while_it_loaded_stores_nothing(
+    project, prototype, tmp_path, monkeypatch
+):
+    config = shutil.copytree(prototype, tmp_path / "model") / "config.json"
+    project.configure(annotator={"model": str(config.parent)}).write("a.csv", TEXTS)
+    monkeypatch.setattr(annotate, "fetch_model", lambda pin, _store: config.write_bytes(config.read_bytes()) and pin)
+    with pytest.raises(TransientError, match="while it was loading"):
+        project.run()
+    assert project.store.results().contents == []
+
+
+def test_the_pages_count_what_the_dataset_marks_for_review(project, tmp_path):
+    english = "The weather was lovely, so we walked all the way to the lighthouse."
+    swedish = "Vi gick hela vägen till fyren, eftersom vädret var så vackert i går."
+    identity = Checkpoint(project.pipeline.annotator.model).identity()
+    never_doubts = Calibration(kind="prototype", labels=99, temperature=1, reach=1, review_above=9, model=identity)
+    never_doubts.write(tmp_path / "c.json")
+    project.configure(annotator={"calibration": str(tmp_path / "c.json")}).write("a.csv", [english, swedish])
+    project.run()
+    assert current_summary(project.pipeline).total("needs_review") == 0
+    summary = current_summary(project.configure(language="sv").pipeline)
+    project.run()
+    assert summary.total("needs_review") == sum(project.column("needs_review")) == 1
+    assert sorted(text.flags for text in summary.doubted) == project.column("flags") == [[], ["other_language"]]
+    forget(project.pipeline, ids=project.column("id")[:1])
+    assert project.store.languages().scan().collect().height == 1
+
+
+def test_an_erasure_deletes_the_temporary_files_of_dead_processes_only(school, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with scratch_folder() as in_use:
+        kept = [write(in_use / "rows", "text"), write(tmp_path / "cefrflow-demo/rows", "text")]
+        abandoned = write(tmp_path / "cefrflow-scratch-killed/rows", "text")
+        forget(school.pipeline, learners=["Sara"])
+        assert [path.exists() for path in (*kept, abandoned)] == [True, True, False]
+
+
+@pytest.mark.slow
+def test_a_worker_whose_parent_dies_leaves_no_temporary_file(project, hub, tmp_path):
+    project.configure(publish={"repo": "school/levels"}).write("a.csv", TEXTS)
+    project.ingest()
+    project.compute()
+    hub.faults.append(Fault("/commit/", hang=30))
+    (temporary := tmp_path / "tmp").mkdir()
+    with project.start_step("publish", env={"TMPDIR": str(temporary)}) as worker:
+        wait_for(lambda: not hub.faults, 60, 0.1)
+        assert list(temporary.rglob("*.parquet"))
+        worker.stdin.close()
+    assert list(temporary.glob("cefrflow*")) == []
