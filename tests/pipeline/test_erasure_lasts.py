@@ -45,6 +45,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize(("split", "column"), [(None, "id"), ("sentences", "id"), ("sentences", "document_id")])
 def test_an_erased_text_stays_erased(project, change, split, column):
@@ -69,8 +70,10 @@ def test_an_erased_learner_s_texts_stay_out_when_the_column_is_no_longer_named(s
 
 
 def test_a_learner_who_was_erased_before_the_column_was_named_goes_when_it_is(school):
+    """However much of the dataset that is, and however the name's letters were typed."""
+    school.write("a.csv", by("Åsa", *(f"Tallvägen {number}." for number in range(9))) + by("Omar", HOME))
     school.configure(columns={}).run()
-    assert "Nothing matched" in school.command("forget", "--learner", "Sara")
+    assert "Nothing matched" in school.command("forget", "--learner", "A\u030asa")
     school.configure(columns={"learner": "elev"}).run()
     assert (school.column(), anywhere_under(school.folder / "data", "Tallv")) == ([HOME], [])
 
@@ -151,6 +154,9 @@ def test_a_data_file_that_the_manifest_does_not_list_is_erased_from_too(school, 
     shutil.copy(file, file.with_name(name))
     school.command("forget", "--learner", "Sara")
     assert anywhere_under(school.dataset, "Tallv") == []
+    assert pq.read_table(file.with_name(name))["text"].to_pylist() == [HOME]
+    notes, is_ours = school.run()["notes"], "copy" not in name
+    assert (file.with_name(name).exists(), any(name in note for note in notes)) == (not is_ours, not is_ours)
 
 
 def test_somebody_else_s_file_that_holds_the_text_is_named_and_left(school):

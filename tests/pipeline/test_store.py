@@ -28,12 +28,15 @@ def school(project):
     return project
 
 
-def test_other_users_cannot_read_a_store_whose_folders_were_open(school):
+@pytest.mark.parametrize("holds_more", [False, True])
+def test_other_users_cannot_read_a_store_whose_folders_were_open(school, holds_more):
     folders = [school.folder / "data", *(school.folder / "data").iterdir()]
     for folder in folders:
         folder.chmod(0o755)
+    if holds_more:
+        write(school.folder / "data/website/index.html", "")
     school.run()
-    assert [folder.stat().st_mode & 0o777 for folder in folders] == [0o755, 0o750, 0o750]
+    assert [folder.stat().st_mode & 0o777 for folder in folders] == [0o755 if holds_more else 0o750, 0o750, 0o750]
 
 
 def test_commands_that_look_write_nothing_even_under_another_model(project, prototype, tmp_path):
@@ -56,6 +59,7 @@ def test_commands_that_look_write_nothing_even_under_another_model(project, prot
     look(is_done=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", [f"{NAME}/texts", f"{NAME}/state", "_erasures/marks"])
 @pytest.mark.parametrize("damage", ["junk", "empty entry", "no log", "cut data"])
 def test_a_damaged_table_is_a_message_and_is_never_taken_for_an_empty_one(school, table, damage):

@@ -1,15 +1,18 @@
 """`cefrflow status`, `export`, `publish` and `squash`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from cefrflow.cli.options import ConfigFile, PipelineName, SomePipeline
 from cefrflow.cli.terminal import progress_bar, say
 from cefrflow.cli.watching import publish_lines
-from cefrflow.errors import some
+from cefrflow.errors import CefrflowError, some
 from cefrflow.wording import plural
+
+if TYPE_CHECKING:
+    from cefrflow.config.settings import Pipeline
 
 _REJECTS_SHOWN = 20
 
@@ -17,27 +20,37 @@ _REJECTS_SHOWN = 20
 def status(name: SomePipeline = None, config: ConfigFile = None) -> None:
     """Show what is pending, rejected and published."""
     from cefrflow.cli.access import Access
-    from cefrflow.pipeline.status import status as status_of
-    from cefrflow.store.views import Reject
 
+    faults = []
     with Access(config) as access:
         for chosen in access.chosen(name):
             if not name and (mistake := access.config.mistakes.get(chosen)):
                 say(f"{chosen}\n  {mistake}")
-                continue
-            with access.pipeline(chosen) as pipeline:
-                if not (name or pipeline.enabled):
-                    say(f"{chosen}\n  switched off")
-                    continue
-                found = status_of(pipeline)
-            days = some((f"{day} ({count:,})" for day, count in found.pending_by_day.items()), 7)
-            say(f"{chosen}\n  model      {found.model}\n  texts      {found.texts:,}")
-            say(f"  pending    {sum(found.pending_by_day.values()):,}{days and ': '}{days}")
-            say(f"  published  {found.published}\n  rejected   {found.rejects.height:,}")
-            for row in found.rejects.head(_REJECTS_SHOWN).rows():
-                say(f"    {Reject(*row)}")
-            if found.rejects.height > _REJECTS_SHOWN:
-                say(f"    For all of them: cefrflow export {chosen} --rejects -o rejects.csv")
+            elif not (name or access.config.pipeline(chosen).enabled):
+                say(f"{chosen}\n  switched off")
+            else:
+                try:
+                    with access.pipeline(chosen) as pipeline:
+                        _show_status(pipeline)
+                except CefrflowError as error:  # it hides no other pipeline
+                    faults.append(f"{chosen}: {error}")
+    if faults:
+        raise CefrflowError("\n".join(faults))
+
+
+def _show_status(pipeline: "Pipeline") -> None:
+    from cefrflow.pipeline.status import status as status_of
+    from cefrflow.store.views import Reject
+
+    found = status_of(pipeline)
+    days = some((f"{day} ({count:,})" for day, count in found.pending_by_day.items()), 7)
+    say(f"{pipeline.name}\n  model      {found.model}\n  texts      {found.texts:,}")
+    say(f"  pending    {sum(found.pending_by_day.values()):,}{days and ': '}{days}")
+    say(f"  published  {found.published}\n  rejected   {found.rejects.height:,}")
+    for row in found.rejects.head(_REJECTS_SHOWN).rows():
+        say(f"    {Reject(*row)}")
+    if found.rejects.height > _REJECTS_SHOWN:
+        say(f"    For all of them: cefrflow export {pipeline.name} --rejects -o rejects.csv")
 
 
 def export(

@@ -25,7 +25,7 @@ from cefrflow.pipeline.ownership import (
     require_ownership,
 )
 from cefrflow.pipeline.pin import Pin, model_label, pin_model
-from cefrflow.pipeline.unpublishing import Finder, unpublish
+from cefrflow.pipeline.unpublishing import Finder, has_rows_to_unpublish, unpublish
 from cefrflow.publishing.destination import Destination, Head
 from cefrflow.publishing.manifest import CARD, FORMAT_VERSION, Column, DataFile, Manifest
 from cefrflow.publishing.notes import shift_note, shuffle_note, stray_note
@@ -58,9 +58,15 @@ class _Change:
     @property
     def is_needed(self) -> bool:
         old, new = self.parent.manifest, self.manifest
-        if not (old and new and old.owner and CARD in self.parent.paths):
+        if not (old and new and old.owner and self.parent.paths >= {CARD, *new.paths}):
             return True
-        return (old.paths, old.about, self.parent.our_files) != (new.paths, new.about, sorted(new.paths))
+        return (old.paths, old.about) != (new.paths, new.about) or bool(self.leftovers)
+
+    @property
+    def leftovers(self) -> dict[str, None]:
+        """Files of ours that no manifest lists, and that would double rows."""
+        listed = {path for manifest in (self.parent.manifest, self.manifest) if manifest for path in manifest.paths}
+        return dict.fromkeys(() if self.held_back else set(self.parent.our_files) - listed)
 
     def landed_in(self, head: Head) -> bool:
         return bool(self.manifest and head.manifest and head.manifest.owner == self.manifest.owner)
@@ -89,27 +95,39 @@ class _Publisher:
         self.built: dict[str, DataFile] = {}
         self.columns: list[Column] = []
         self.sent: _Change | None = None
+        self.erasing_commit: str | None = None
 
     def attempt(self) -> Published:
         # The head is read before the store, so that an older snapshot can never be committed over a newer one.
         head = self.destination.head()
         if self.sent and self.sent.landed_in(head):  # though the Hub reported a failure
             return self._finish(self.sent, self.destination.link(head))
-        change = self._plan(Copy(self.destination, head, self.scratch))
+        change = self._plan(self._cleared(head))
+        head = change.parent
         if change.manifest is None or not change.is_needed:
             return self._finish(change, None)
         owned = {"owner": next_owner(self.store, head), "erased": marks_to_publish(self.store, head)}
         manifest = change.manifest.model_copy(update=owned)
         self.sent = replace(change, manifest=manifest)
         message = f"Publish {manifest.rows:,} rows from {model_label(manifest.about.models)}"
-        return self._finish(self.sent, self.destination.replace(head, manifest, self.scratch, message))
+        return self._finish(
+            self.sent, self.destination.replace(head, manifest, self.scratch, message, change.leftovers)
+        )
 
-    def _plan(self, copy: Copy) -> _Change:
-        head, store = copy.head, self.store
+    def _cleared(self, head: Head) -> Copy:
+        """The dataset, if it is ours. Erased rows leave it first: neither the gate nor the model may delay that."""
+        store, copy = self.store, Copy(self.destination, head, self.scratch)
         require_fit_destination(self.destination, head, may_be_public=self.pipeline.publish.public)
         store.shared.add(marks_in(store, head))
         catch_up(store)
         require_ownership(store, copy)
+        if not has_rows_to_unpublish(store):
+            return copy
+        self.erasing_commit = unpublish(Finder(store), self.destination).commit
+        return self._cleared(self.destination.head())
+
+    def _plan(self, copy: Copy) -> _Change:
+        head, store = copy.head, self.store
         pin, last = pin_model(self.pipeline.annotator, store), last_built(store)
         self.snapshot = snapshot = pin.snapshot(store)
         old, about, made_from = head.manifest, about_dataset(self.pipeline, store, pin), self._made_from(pin, snapshot)
@@ -118,7 +136,8 @@ class _Publisher:
             return _Change(head, old)
         gate.check_results(self.pipeline, snapshot)
         if old and (why := self._reason_to_wait(old, last)):
-            return _Change(head, self._cleaned(copy, old), notes=[why], held_back=True)
+            thinned = copy.without(old, pl.DataFrame(schema=ROWS), unwanted_columns(self.pipeline, old.columns))
+            return _Change(head, thinned, notes=[why], held_back=True)
         dataset = Dataset(self.pipeline, pin, snapshot)
         if dataset.rows.is_empty() and not (old or head.our_files):
             return _Change(head, None, notes=["There is nothing to publish yet."])
@@ -143,7 +162,7 @@ class _Publisher:
             note_dataset(self.store, self.destination, change.parent, manifest, commit)
         return Published(
             destination=self.destination.name,
-            commit=commit,
+            commit=commit or self.erasing_commit,
             rows=manifest.rows if manifest else 0,
             uploaded_bytes=manifest.size_beyond(change.parent.paths) if manifest else 0,
             distribution=manifest.total("values") if manifest else {},
@@ -165,11 +184,6 @@ class _Publisher:
         waiting = had.select("document_id").join(snapshot.settled.lazy(), on="document_id", how="anti").collect().height
         cause = "The dataset was adopted" if last.adopted else "The model has changed"
         return f"{cause}. The old dataset stays while {waiting} of its texts are pending." if waiting else None
-
-    def _cleaned(self, copy: Copy, old: Manifest) -> Manifest:
-        """A dataset that is held back still loses what may no longer be published."""
-        erased = Finder(self.store).search(copy).erased if self.snapshot.erasures.marks else pl.DataFrame(schema=ROWS)
-        return copy.without(old, erased, unwanted_columns(self.pipeline, old.columns))
 
     def _files(self, dataset: Dataset, head: Head, last: Built) -> dict[str, DataFile]:
         """By their digests."""

@@ -1,6 +1,5 @@
 """Replaces a Hub repo's history with one commit, and finds what that leaves."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -39,16 +38,16 @@ def squash_history(store: Store, repo: HubRepo) -> None:
 
 def refs_holding_erased(finder: Finder, repo: HubRepo, *, by_learner: bool) -> list[str]:
     """At their heads or in their ancestors."""
-    clean: set[str] = set()  # commits, and files of ours, whose names follow their bytes
+    clean: set[str] = set()  # the ids of commits and of files' contents
 
     def holds(commit: str, scratch: Path) -> bool:
         if commit in clean:
             return False
-        head = Head(commit, paths=repo.paths_at(commit))
-        found = finder.search(Copy(repo, replace(head, paths=head.paths - clean), scratch))
+        unseen = {path: contents for path, contents in repo.files_at(commit).items() if contents not in clean}
+        found = finder.search(Copy(repo, Head(commit, paths=frozenset(unseen)), scratch))
         if found.erased.height or (by_learner and found.unknown):
             return True
-        clean.update([commit, *head.our_files])
+        clean.update([commit, *unseen.values()])
         return False
 
     def is_holding(commit: str) -> bool:

@@ -16,6 +16,8 @@ from cefrflow.scratch import scratch_folder
 from cefrflow.store.store import Store
 from cefrflow.store.views import file_rows, unerased_texts
 
+_KEY = "unpublished"
+
 
 @dataclass(frozen=True)
 class Search:
@@ -27,6 +29,7 @@ class Search:
 class Unpublished:
     writer: Writer = Writer.NOBODY
     could_write: bool = False
+    commit: str | None = None
     rows: int = 0
     unknown: int = 0
     left_in: list[str] = field(default_factory=list)  # files that hold erased rows, and are not ours to change
@@ -36,7 +39,7 @@ class Finder:
     """`unread` are rows that the sources give and the store does not hold yet, with the columns of HELD."""
 
     def __init__(self, store: Store, unread: pl.DataFrame | None = None) -> None:
-        self.store, self._erasures, self._erased_ids = store, store.erasures(), store.erased_ids()
+        self.store, self._erasures, self.erased_ids = store, store.erasures(), store.erased_ids()
         stored = unerased_texts(store.texts(), self._erasures).select(HELD).collect()
         self._held = stored if unread is None else pl.concat([stored, unread])
         recorded = file_rows(store.files().scan()).select("document_id").collect()
@@ -44,7 +47,7 @@ class Finder:
 
     def search(self, copy: Copy) -> Search:
         rows = strangers(copy, sorted(path for path in copy.head.paths if path.endswith(".parquet")), self._held)
-        erased = are_erased(rows, self._erasures, self._erased_ids)
+        erased = are_erased(rows, self._erasures, self.erased_ids)
         # Under another store's ids, equal words are all that there is to go by.
         heirs = self._held if writer_of(self.store, copy.head) is Writer.ANOTHER_STORE else self._held.clear()
         unknown = unaccounted(rows.filter(~erased, pl.col("path").is_in(copy.head.our_files)), self._known, heirs)
@@ -78,14 +81,19 @@ def unpublish(finder: Finder, destination: Destination, *, is_current: bool = Tr
             if is_current and may_publish(store, copy):
                 manifest = manifest.model_copy(update={"owner": next_owner(store, head)})
             others = {
-                path: copy.thinned(path, rows.filter(path=path)["id"])
-                for path in in_dataset
-                if path not in head.our_files
+                path: copy.thinned(path, rows.filter(path=path)["id"]) for path in in_dataset if path not in old.paths
             }
-            commit = destination.replace(head, manifest, scratch, "Erase texts", others)
+            done.commit = destination.replace(head, manifest, scratch, "Erase texts", others)
             if is_current:
-                note_dataset(store, destination, head, manifest, commit)
+                note_dataset(store, destination, head, manifest, done.commit)
 
     with scratch_folder() as scratch:
         with_retries(lambda: attempt(scratch))
+    if is_current and done.writer is not Writer.ANOTHER_STORE:
+        store.update_state(_KEY, lambda _saved: len(finder.erased_ids))
     return done
+
+
+def has_rows_to_unpublish(store: Store) -> bool:
+    """Whether the store has erased texts since the dataset was last searched for them."""
+    return len(store.erased_ids()) != (store.read_state(_KEY) or 0)

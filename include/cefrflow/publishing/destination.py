@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,7 +59,12 @@ class Destination(ABC):
     def check_write_access(self, head: Head) -> None: ...
 
     def replace(
-        self, parent: Head, manifest: Manifest, built: Path, message: str, others: dict[str, Path | None] | None = None
+        self,
+        parent: Head,
+        manifest: Manifest,
+        built: Path,
+        message: str,
+        others: Mapping[str, Path | None] | None = None,
     ) -> str:
         """Makes the dataset what `manifest` says, from new files under `built`.
 
@@ -74,7 +80,8 @@ class Destination(ABC):
             (built / path).write_text(content, encoding="utf-8")
         add = {path: file for path, file in (others or {}).items() if file}
         add |= {path: built / path for path in (*sorted(set(manifest.paths) - parent.paths), *described)}
-        superseded = parent.paths.intersection([*parent.our_files, PLOT_OF_TOTALS, PLOT_OF_DAYS, *(others or ())])
+        listed = parent.manifest.paths if parent.manifest else []
+        superseded = parent.paths.intersection([*listed, PLOT_OF_TOTALS, PLOT_OF_DAYS, *(others or ())])
         return self.commit(parent, add, sorted(superseded.difference(manifest.paths, add)), message)
 
     def _card(self, parent: Head, ours: str, folder: Path) -> str:

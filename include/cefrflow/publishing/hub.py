@@ -27,7 +27,7 @@ class HubRepo(Destination):
             except errors.RepositoryNotFoundError:
                 self._api.whoami()  # to a wrong token, every private repo is missing
                 return Head()
-        paths = self.paths_at(str(info.sha))
+        paths = frozenset(self.files_at(str(info.sha)))
         manifest = None
         if MANIFEST in paths:
             with TemporaryDirectory() as scratch:
@@ -77,11 +77,11 @@ class HubRepo(Destination):
         if reads_only or self.name.partition("/")[0].lower() not in owners:
             raise self._refused("it cannot create that repo")
 
-    def paths_at(self, commit: str) -> frozenset[str]:
-        """The list that comes with a repo's info may be cut short."""
+    def files_at(self, commit: str) -> dict[str, str]:
+        """Each path, with the id of its contents. The list that comes with a repo's info may be cut short."""
         with self._explained():
             tree = self._api.list_repo_tree(self.name, recursive=True, revision=commit, repo_type="dataset")
-            return frozenset(entry.path for entry in tree if isinstance(entry, RepoFile))
+            return {entry.path: entry.blob_id for entry in tree if isinstance(entry, RepoFile)}
 
     def other_refs(self) -> dict[str, str]:
         """The commit of each branch but main, and of each tag, pull request and conversion by the Hub's viewer."""

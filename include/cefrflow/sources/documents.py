@@ -1,5 +1,6 @@
 """A table's rows as documents: cleaned, dated, and each with its identity or its reason for rejection."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -29,7 +30,7 @@ def role_cells(table: Table, role: str, columns: Columns) -> pl.Series:
 
 
 def learner_hash(learner: str, secret: bytes) -> str:
-    return hash_text(" ".join(learner.casefold().split()), secret)
+    return hash_text(" ".join(unicodedata.normalize("NFC", learner).casefold().split()), secret)
 
 
 @dataclass(frozen=True)

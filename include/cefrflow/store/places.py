@@ -36,12 +36,14 @@ def places_in(store: str) -> list[Place]:
 
 
 def close_to_others(place: Place) -> None:
-    """The store's own folder may be one that holds other things too, so each of ours inside it is closed."""
+    """The store's own folder is left as it is if it holds other things too."""
     if "://" in place.store:
         return
-    Path(place.store).mkdir(parents=True, exist_ok=True, mode=0o750)
-    folder = Path(place.root)
-    folder.mkdir(exist_ok=True, mode=0o750)
-    if (mode := folder.stat().st_mode) & stat.S_IRWXO:
+    store, own = Path(place.store), Path(place.root)
+    store.mkdir(parents=True, exist_ok=True, mode=0o750)
+    own.mkdir(exist_ok=True, mode=0o750)
+    for folder in (own, store):
         with suppress(PermissionError):  # another account's, whose next run closes it
-            folder.chmod(stat.S_IMODE(mode) & ~stat.S_IRWXO)
+            is_open = (mode := stat.S_IMODE(folder.stat().st_mode)) & stat.S_IRWXO
+            if is_open and (folder == own or all(each == own or (each / "state").is_dir() for each in store.iterdir())):
+                folder.chmod(mode & ~stat.S_IRWXO)
