@@ -9,6 +9,7 @@ from cefrflow.config.loading import load_config
 from support import ROOT
 from support.compose import checkout, services
 
+pytestmark = pytest.mark.servers
 SERVERS = {"postgres", "redis", "s3", "api-server", "scheduler", "dag-processor"}
 SECRETS = [
     "ADMIN_PASSWORD",

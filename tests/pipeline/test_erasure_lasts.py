@@ -163,7 +163,9 @@ def test_somebody_else_s_file_that_holds_the_text_is_named_and_left(school):
     school.run()
     (file,) = school.dataset.rglob("*.parquet")
     pq.write_table(pq.read_table(file, columns=["text"]), school.dataset / "mine.parquet")
-    school.command("forget", "--learner", "Sara", fails="mine.parquet")
+    (school.dataset / "notes.parquet").write_text("not a table")
+    assert "notes" not in school.command("forget", "--learner", "Sara", fails="mine.parquet")
+    (school.dataset / "notes.parquet").unlink()
     assert anywhere_under(school.dataset, "Tallv") == [school.dataset / "mine.parquet"]
 
 

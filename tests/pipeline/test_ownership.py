@@ -6,9 +6,11 @@ import shutil
 import pytest
 
 from cefrflow.errors import GateError, PublishError
+from cefrflow.marks import Mark
 from cefrflow.pipeline.forget import forget
 from cefrflow.pipeline.publish import publish
 from cefrflow.publishing.folder import Folder
+from cefrflow.sources.documents import learner_hash
 from support.project import NAME, Project, anywhere_under, files_under
 
 SECRET, HOME, DOG, COLD = "Jag bor på Tallvägen.", "Vi bor i Lund.", "Vi har en hund.", "Det är kallt i dag."
@@ -131,6 +133,19 @@ def test_a_stale_store_erases_without_taking_over_and_the_owner_learns_of_it(sch
     require_refusal(school)
     school.configure(top={"store": "data"}).run()
     assert (school.column(), anywhere_under(school.folder / "data", "Tallv")) == ([HOME, DOG], [])
+
+
+def test_a_stale_store_finds_vectors_whose_texts_it_refused_as_it_read_them(vector_project):
+    project = vector_project.configure(columns={"learner": "elev"}, publish={"folder": "out"})
+    project.write("a.csv", by("Omar", HOME))
+    project.run()
+    shutil.copytree(project.folder / "data", project.folder / "backup")
+    project.write("b.csv", by("Sara", SECRET))
+    project.run()
+    restore(project)
+    project.store.shared.add([Mark("learner", "", learner_hash("Sara", project.store.secret))])
+    require_refusal(project)
+    assert forget(project.pipeline, learners=["Sara"]).published_rows == 1
 
 
 def test_a_stale_store_says_when_it_cannot_tell_whose_a_row_is(school):

@@ -19,21 +19,16 @@ _FORMER = {"document_id": "former_id", "content": "former_content", "learner": "
 
 def with_known_dates(documents: pl.DataFrame, readings: list[Reading], texts: Table) -> pl.DataFrame:
     """One date in another order makes a file's others ambiguous. Those that were read before keep their meaning."""
-    ambiguous = documents.filter(reason=AMBIGUOUS)
+    rows = documents.with_row_index("at")
+    ambiguous = rows.filter(reason=AMBIGUOUS)
     if ambiguous.is_empty():
         return documents
-    meanings = joined([reading.otherwise for reading in readings]).join(
-        ambiguous, on=PLACE, how="semi", nulls_equal=True
-    )
     stored = texts.scan().filter(status=CURRENT).select("document_id", UNSPLIT).collect()
-    known = meanings.join(stored, on=["document_id", "content"], how="semi").filter(pl.col("date").is_not_null())
-    sure = known.unique([*PLACE, "content"]).filter(pl.len().over(PLACE) == 1)
-    places = documents.select(PLACE).with_row_index("at")
-    sure = sure.join(places, on=PLACE, nulls_equal=True)
-    return (
-        documents.with_row_index("at")
-        .update(sure.select("at", "document_id", "content", "date", "reason"), on="at", include_nulls=True)
-        .drop("at")
+    meanings = joined([reading.otherwise for reading in readings]).drop_nulls("date")
+    known = meanings.join(stored, on=["document_id", "content"], how="semi").unique([*PLACE, "content"])
+    sure = known.filter(pl.len().over(PLACE) == 1).join(ambiguous.select(*PLACE, "at"), on=PLACE, nulls_equal=True)
+    return rows.update(sure.select("at", "document_id", "content", "date", "reason"), "at", include_nulls=True).drop(
+        "at"
     )
 
 

@@ -93,9 +93,8 @@ def forget(
 
 def _files_holding(store: Store, asked: Erasures, purged: pl.DataFrame) -> list[str]:
     rows = file_rows(store.files().scan().filter("present")).select("name", "document_id", "learner").collect()
-    return rows.filter(asked.names(rows) | pl.col("document_id").is_in(purged["document_id"].implode()))[
-        "name"
-    ].to_list()
+    held = asked.names(rows) | pl.col("document_id").is_in(purged["document_id"].implode())
+    return rows.filter(held)["name"].to_list()
 
 
 def _erase_in(

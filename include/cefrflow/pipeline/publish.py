@@ -110,9 +110,8 @@ class _Publisher:
         manifest = change.manifest.model_copy(update=owned)
         self.sent = replace(change, manifest=manifest)
         message = f"Publish {manifest.rows:,} rows from {model_label(manifest.about.models)}"
-        return self._finish(
-            self.sent, self.destination.replace(head, manifest, self.scratch, message, change.leftovers)
-        )
+        commit = self.destination.replace(head, manifest, self.scratch, message, change.leftovers)
+        return self._finish(self.sent, commit)
 
     def _cleared(self, head: Head) -> Copy:
         """The dataset, if it is ours. Erased rows leave it first: neither the gate nor the model may delay that."""
@@ -145,14 +144,14 @@ class _Publisher:
         manifest = Manifest(about=about, columns=self.columns or (old.columns if old else []), files=[*files.values()])
         if not last.adopted:
             gate.check_removal(self.pipeline, snapshot, dataset.rows, copy, manifest)
-        paths, texts = (
-            {digest: file.path for digest, file in files.items()},
-            hash_settings(snapshot.text_table.contents),
+        built = Built(
+            made_from=made_from,
+            paths={digest: file.path for digest, file in files.items()},
+            texts=hash_settings(snapshot.text_table.contents),
+            on=today(self.pipeline),
         )
-        built = Built(made_from=made_from, paths=paths, texts=texts, on=today(self.pipeline))
-        return _Change(
-            head, manifest, built, [note for note in (shift_note(old, manifest), shuffle_note(manifest)) if note]
-        )
+        notes = filter(None, [shift_note(old, manifest), shuffle_note(manifest)])
+        return _Change(head, manifest, built, list(notes))
 
     def _finish(self, change: _Change, commit: str | None) -> Published:
         manifest = change.manifest

@@ -13,6 +13,7 @@ from cefrflow.publishing.destination import Destination
 from cefrflow.publishing.manifest import is_loaded
 from cefrflow.publishing.rewriting import Copy
 from cefrflow.scratch import scratch_folder
+from cefrflow.store.schemas import ERASED_REASON
 from cefrflow.store.store import Store
 from cefrflow.store.views import file_rows, unerased_texts
 
@@ -42,12 +43,13 @@ class Finder:
         self.store, self._erasures, self.erased_ids = store, store.erasures(), store.erased_ids()
         stored = unerased_texts(store.texts(), self._erasures).select(HELD).collect()
         self._held = stored if unread is None else pl.concat([stored, unread])
-        recorded = file_rows(store.files().scan()).select("document_id").collect()
-        self._known = pl.concat([self._held.select("document_id"), recorded])
+        recorded = file_rows(store.files().scan()).select("document_id", "reason").drop_nulls("document_id").collect()
+        self._known = pl.concat([self._held.select("document_id"), recorded.select("document_id")])
+        self._refused = set(recorded.filter(reason=ERASED_REASON)["document_id"])
 
     def search(self, copy: Copy) -> Search:
         rows = strangers(copy, sorted(path for path in copy.head.paths if path.endswith(".parquet")), self._held)
-        erased = are_erased(rows, self._erasures, self.erased_ids)
+        erased = are_erased(rows, self._erasures, self.erased_ids | self._refused)
         # Under another store's ids, equal words are all that there is to go by.
         heirs = self._held if writer_of(self.store, copy.head) is Writer.ANOTHER_STORE else self._held.clear()
         unknown = unaccounted(rows.filter(~erased, pl.col("path").is_in(copy.head.our_files)), self._known, heirs)
@@ -68,16 +70,15 @@ def unpublish(finder: Finder, destination: Destination, *, is_current: bool = Tr
         done.unknown, done.left_in = found.unknown, sorted(found.erased["path"].unique())
         if old is None or done.writer is Writer.ANOTHER_STORE:
             return
-        in_dataset = list(filter(is_loaded, done.left_in))
+        in_dataset = [path for path in done.left_in if is_loaded(path) and found.erased.filter(path=path)["id"].count()]
         done.left_in = [path for path in done.left_in if path not in in_dataset]
         rows = found.erased.filter(pl.col("path").is_in(in_dataset))
         done.could_write = True
         # A commit can land and still report failure, and the next attempt then finds no rows.
         done.rows = max(done.rows, rows["id"].n_unique())
-        manifest = copy.without(old, rows).model_copy(
-            update={"erased": marks_to_publish(store, head)} if is_current else {}
-        )
-        if in_dataset or manifest.erased != old.erased:
+        marks = marks_to_publish(store, head) if is_current else old.erased
+        manifest = copy.without(old, rows).model_copy(update={"erased": marks})
+        if in_dataset or marks != old.erased:
             if is_current and may_publish(store, copy):
                 manifest = manifest.model_copy(update={"owner": next_owner(store, head)})
             others = {

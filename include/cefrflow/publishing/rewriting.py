@@ -48,10 +48,14 @@ class Copy:
         try:
             with pq.ParquetFile(self.file(path)) as file:
                 found = pl.DataFrame(file.read([name for name in ROWS if name in file.schema_arrow.names]))
-        except pa.ArrowException as error:
-            raise PublishError(f"{path} in {self.destination.name} is damaged. Delete it, and run again.") from error
-        columns = (pl.col(name) if name in found else pl.lit(None).alias(name) for name in ROWS)
-        rows = found.with_columns(columns).select(ROWS.names()).cast(ROWS, strict=False)
+            columns = (pl.col(name) if name in found else pl.lit(None).alias(name) for name in ROWS)
+            rows = found.with_columns(columns).select(ROWS.names()).cast(ROWS, strict=False)
+        except (pa.ArrowException, pl.exceptions.InvalidOperationError) as error:
+            if path in self.head.our_files:
+                raise PublishError(
+                    f"{path} in {self.destination.name} is damaged. Delete it, and run again."
+                ) from error
+            return pl.DataFrame(schema=ROWS)  # somebody else's, and nothing like a table of texts
         # Sentences from before `split` was turned off have no column for their document.
         document = pl.coalesce("document_id", pl.col("id").str.replace(SENTENCE_SUFFIX, ""))
         return rows.with_columns(path=pl.lit(path), document_id=document)
