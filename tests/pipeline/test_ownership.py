@@ -183,9 +183,9 @@ def test_a_dataset_that_has_lost_its_manifest_is_not_taken_for_empty(school):
 @pytest.mark.parametrize("kind", ["project", "vector_project"])
 def test_new_rows_do_not_hide_a_mass_removal_and_new_ids_are_none(kind, request):
     project = request.getfixturevalue(kind).configure(sources=[{"path": "inbox", "mirror": True}])
-    project.write("a.csv", by("Omar", *(f"Mening {number}." for number in range(12))))
-    project.run()
-    assert project.configure(columns={"learner": "elev"}).run()["rows"] == 12
-    project.write("a.csv", by("Omar", *(f"Mening {number}." for number in range(6, 26))))
+    project.write("a.csv", by("Omar", *(f"Hej. Mening {number} här." for number in range(12))))
+    assert project.configure(split="sentences").run()["rows"] == 24
+    assert project.configure(columns={"learner": "elev"}, split=None).run()["rows"] == 12
+    project.write("a.csv", by("Omar", *(f"Hej. Mening {number} här." for number in range(6, 26))))
     with pytest.raises(GateError, match="would lose 6 rows"):
         project.run()

@@ -13,9 +13,11 @@ from cefrflow.pipeline.annotate import require_planned_model
 from cefrflow.pipeline.ingest import Ingested
 from cefrflow.pipeline.pin import pin_model
 from cefrflow.pipeline.plan import Shard, belongs_to
-from cefrflow.pipeline.published_rows import HELD, unaccounted
+from cefrflow.pipeline.published_rows import unaccounted
 from cefrflow.publishing.manifest import Manifest
 from cefrflow.publishing.rewriting import Copy
+from cefrflow.sources.rows import WORDS
+from cefrflow.store.erasures import answers, stored_rows
 from cefrflow.store.store import Store
 from cefrflow.store.views import Snapshot, file_rows
 
@@ -67,15 +69,15 @@ def check_removal(pipeline: Pipeline, snapshot: Snapshot, rows: pl.DataFrame, co
     if (old := copy.head.manifest) is None:
         return
     allowed = max(pipeline.gate.max_removed * old.rows, _ALWAYS_REMOVABLE)
-    was_split = any(column.name == "document_id" for column in old.columns)
-    lost = old.rows - new.rows if bool(pipeline.split) or not was_split else 0
-    staying = set(new.paths)
+    shrinkage, staying = max(0, old.rows - new.rows), set(new.paths)
     leaving = [file for file in old.files if file.path in copy.head.paths and file.path not in staying]
+    # With `split`, an edit can take sentences from a document that stays. Without it, sentences may merge.
+    lost = shrinkage if pipeline.split else 0
     if lost <= allowed < sum(file.rows for file in leaving):
-        stored = snapshot.text_table.scan().select(HELD).collect()
-        # Only a row that the store has left out can be lost, so most nights download nothing.
-        if stored.join(rows, on="document_id", how="anti").height + max(lost, 0) > allowed:
-            lost = _lost_rows(copy, [file.path for file in leaving], stored, rows, snapshot)
+        left_out = snapshot.text_table.scan().join(rows.lazy(), on="document_id", how="anti").select(pl.len())
+        if left_out.collect().item() + shrinkage > allowed:  # no more can be lost, so most nights download nothing
+            published = pl.concat(copy.rows(file.path).select("document_id") for file in leaving)
+            lost = _lost_rows(published, rows, snapshot, allowed)
     if lost > allowed:
         raise GateError(
             f"The dataset would lose {lost} rows in going from {old.rows} rows to {new.rows}, which is over "
@@ -84,12 +86,19 @@ def check_removal(pipeline: Pipeline, snapshot: Snapshot, rows: pl.DataFrame, co
         )
 
 
-def _lost_rows(copy: Copy, paths: list[str], stored: pl.DataFrame, rows: pl.DataFrame, snapshot: Snapshot) -> int:
-    """A row whose words come back under a new id is not lost. That follows from naming another column."""
-    published = pl.concat(copy.rows(path).select("id", "document_id") for path in paths)
-    published = published.join(stored.select("id", "text_hash").unique("id"), on="id", how="left")
-    ready = snapshot.current.select(HELD).collect().join(rows, on="id", how="semi")
-    return unaccounted(published, rows, ready.join(published, on="document_id", how="anti")).height
+def _lost_rows(published: pl.DataFrame, rows: pl.DataFrame, snapshot: Snapshot, allowed: float) -> int:
+    """A document whose words come back under a new id is not lost. That follows from naming another column."""
+    absent = published.join(rows, on="document_id", how="anti")
+    if absent.height <= allowed:
+        return absent.height
+    words = pl.concat(
+        answers(some).select("document_id", "revision", text_hash=WORDS.hash())
+        for some in stored_rows(snapshot.text_table)
+    )
+    words = words.sort("revision").unique("document_id", keep="last")
+    heirs = words.join(rows, on="document_id", how="semi").join(published, on="document_id", how="anti")
+    lost = unaccounted(absent.unique().join(words, on="document_id", how="left"), rows, heirs)
+    return absent.join(lost, on="document_id", how="semi").height
 
 
 def _undone(snapshot: Snapshot, shards: Sequence[Shard]) -> int:

@@ -56,17 +56,17 @@ class Erasures:
         rest = rows.join(rows.join(cut_out, on="at", how="semi"), on=_VERSION, how="semi").join(
             cut_out, on="at", how="anti"
         )
-        answers = self._matched(pl.concat([_answers(rows), _answers(rest)]), "answer", "text")
-        whole = rows.join(answers, on=_VERSION, how="semi")
+        erased = self._matched(pl.concat([answers(rows), answers(rest)]), "answer", "text")
+        whole = rows.join(erased, on=_VERSION, how="semi")
         return _among(rows.height, pl.concat([cut_out["at"], whole["at"], self._named(rows)["at"]]))
 
     def implied(self, rows: pl.DataFrame) -> set[Mark]:
         """Marks of the words of rows that are erased by id or learner. Those hold under any ids and columns."""
         rows = rows.select(ROW).with_row_index("at")
         named = self._named(rows).select(*_VERSION, "known_learner", "spared").unique()
-        answers = _answers(rows.join(named, on=_VERSION, how="semi")).join(named, on=_VERSION)
+        whole = answers(rows.join(named, on=_VERSION, how="semi")).join(named, on=_VERSION)
         sentences = self._matched(self._sentences(rows), "sentence_id", "id")
-        return {*self._of_words("answer", answers), *self._of_words("sentence", sentences)} - self.marks
+        return {*self._of_words("answer", whole), *self._of_words("sentence", sentences)} - self.marks
 
     def _of_words(self, kind: Kind, found: pl.DataFrame) -> Iterator[Mark]:
         found = found.filter(WORDS != "")
@@ -121,7 +121,8 @@ def covered_texts(texts: Table, erasures: Erasures) -> pl.DataFrame:
     return pl.concat(found)
 
 
-def _answers(rows: pl.DataFrame) -> pl.DataFrame:
+def answers(rows: pl.DataFrame) -> pl.DataFrame:
+    """One row for each version of a document, with its sentences joined."""
     whole, columns = pl.col("start").is_null(), [*_VERSION, "learner", "text"]
     sentences = rows.filter(~whole).sort("start").group_by(_VERSION)
     joined = sentences.agg(pl.col("learner").first(), pl.col("text").str.join(""))
