@@ -107,7 +107,8 @@ class History:
             answer = int(re.search(r"nr(\d+)", row["text"])[1])
             assert answer in self.held
             assert ("kurs" in row) == bool(self.project.pipeline.keep)
-            assert row.get("kurs") in (f"k{answer}", *[None] * ("kurs" not in row or answer not in self.present()))
+            is_read = answer in self.present() and not sentences_of(answer) & self.unsure
+            assert row.get("kurs") in (f"k{answer}", *[None] * ("kurs" not in row or not is_read))
             assert not ("learner" in self.columns and answer in self.present() and self.is_erased_learner_s(answer))
         assert [mark for mark in self.erased if anywhere_under(self.store / self.project.name, f"nr{mark}x")] == []
 
