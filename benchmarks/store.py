@@ -125,7 +125,17 @@ def nights(folder: Path, model: Path, stored: int) -> float:
         subprocess.run(command, check=True, capture_output=True)
     print(f"  nothing new, through `cefrflow run`: {time.perf_counter() - start:.1f} s")
     bench.add(1000, 365, 1)
-    return bench.night("1,000 new")
+    seconds = bench.night("1,000 new")
+    bench.add(1000, 200, 1)
+    bench.night("1,000 late, for a finished month")
+    start = time.perf_counter()
+    subprocess.run(
+        [CEFRFLOW, "forget", "--learner", "learner 7", "--config", bench.config], check=True, capture_output=True
+    )
+    print(f"  erasing a learner, who has one text in 5,000: {time.perf_counter() - start:.1f} s")
+    bench.add(1000, 366, 1)
+    bench.night("1,000 new, after that")
+    return seconds
 
 
 def vectors(folder: Path, model: Path, count: int) -> None:

@@ -33,6 +33,19 @@ def test_two_years_are_one_small_commit_and_a_night_uploads_about_what_it_added(
     assert len(load_dataset(REPO)) == 733
 
 
+def test_late_rows_of_a_finished_month_are_uploaded_alone_until_they_are_worth_a_merge(project):
+    def night(count):
+        project.write(f"{count}.csv", [{"text": f"{'Hej. ' * 20}{count}", "dag": "2026-03-31"}] * count)
+        project.run()
+        return [file["rows"] for file in project.manifest()["files"]]
+
+    project.configure(columns={"date": "dag"})
+    assert night(800) == [800]
+    (month,) = project.dataset.rglob("*.parquet")
+    assert (night(10), night(20), month.exists()) == ([800, 10], [800, 30], True)
+    assert (night(90), len(project.rows())) == ([920], 920)
+
+
 @given(DAYS, DAYS)
 def test_no_span_of_days_makes_eighty_periods(last, now):
     days = pl.date_range(date(1900, 1, 1), last, eager=True)

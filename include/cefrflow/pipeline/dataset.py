@@ -1,7 +1,8 @@
 """The rows of a pipeline's dataset: in order, divided into files, and built a file at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from cefrflow.pipeline.ingest import today
 from cefrflow.pipeline.languages import WITH_LANGUAGE_FLAG, in_another_language
 from cefrflow.pipeline.pin import Pin, pin_model
 from cefrflow.publishing.layout import file_lengths, periods
-from cefrflow.publishing.manifest import FORMAT_VERSION, SHUFFLED
+from cefrflow.publishing.manifest import FORMAT_VERSION, SHUFFLED, DataFile
 from cefrflow.publishing.parquet import shuffled_order
 from cefrflow.publishing.spill import Spill
 from cefrflow.scratch import scratch_folder
@@ -48,7 +49,7 @@ class Dataset:
             version = ["id", "revision"]
             self.rows = self.rows.join(reviews.select(*version, *self._reviewed).collect(), on=version, how="left")
 
-    def parts(self) -> list[Part]:
+    def parts(self, published: Sequence[DataFile] = ()) -> list[Part]:
         """Within a period, rows stand in order of arrival, so a late text changes only that period's last file."""
         pipeline = self._pipeline
         if self.rows.is_empty():
@@ -63,11 +64,11 @@ class Dataset:
         layout = hash_settings([FORMAT_VERSION, self._pin.fingerprint, self._pin.label, self._pin.grading, *shape])
         cells = pl.col(*_SIGNATURE, *self._reviewed).cast(pl.String).fill_null("")
         signature = pl.concat_str(cells, separator="\0").str.join("\0")  # no cell can hold a NUL
+        lengths = file_lengths(ordered, published)
+        files = [(group, number) for group, counts in lengths.items() for number in range(len(counts))]
         return [
             Part(group, number, hash_text(f"{layout}/{group}/{number}/{rows.select(signature).item()}"), rows)
-            for members in _cut(ordered, ordered["group"].rle().struct.field("len"))
-            for group in members["group"][:1]
-            for number, rows in enumerate(_cut(members, file_lengths(members["bytes"])))
+            for (group, number), rows in zip(files, _cut(ordered, chain(*lengths.values())), strict=True)
         ]
 
     def _with_sizes(self) -> pl.DataFrame:

@@ -188,7 +188,7 @@ class _Publisher:
         """By their digests."""
         there = {file.path: file for file in (head.manifest.files if head.manifest else ()) if file.path in head.paths}
         ready = {digest: there[path] for digest, path in last.paths.items() if path in there}
-        parts = dataset.parts()
+        parts = dataset.parts(list(there.values()))
         missing = [part for part in parts if part.digest not in ready and part.digest not in self.built]
         counted = self.pipeline.annotator.counted_column
         for part, table in zip(missing, dataset.tables(missing, self.scratch), strict=True):

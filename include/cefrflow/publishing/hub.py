@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, RepoFile, errors, get_token
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from cefrflow.errors import LOG_IN, PublishError
 from cefrflow.hub_client import Outpaced, hub_api
@@ -103,7 +104,8 @@ class HubRepo(Destination):
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
-            yield
+            with disable_progress_bars():  # it would draw one for each of many small files
+                yield
         except (errors.HfHubHTTPError, ConnectionError, RuntimeError) as error:  # the last two are from uploads
             if re.search(r"storage (limit|quota)|quota exceeded", f"{error} {error.__cause__}", re.IGNORECASE):
                 raise PublishError(
