@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
+from threading import Lock
 
 _PREFIX = "cefrflow-scratch-"
 _in_use: set[Path] = set()
+_deleting = Lock()
 
 
 @contextmanager
@@ -34,9 +36,10 @@ def delete_abandoned_scratch() -> None:
 
 def delete_own_scratch(*more: Path) -> None:
     """For a process that will end without unwinding. Renaming first stops its other threads from adding files."""
-    for folder in (*more, *_in_use.copy()):
-        with suppress(OSError):
-            shutil.rmtree(folder.rename(f"{folder}-deleted"))
+    with _deleting:  # or another thread could end the process halfway through
+        for folder in (*more, *_in_use.copy()):
+            with suppress(OSError):
+                shutil.rmtree(folder.rename(f"{folder}-deleted"))
 
 
 @contextmanager

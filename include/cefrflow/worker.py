@@ -31,7 +31,7 @@ STEPS = {
 def main() -> None:
     gc.set_threshold(100_000)  # the default spends seconds on the objects that imports and large files make
     request = json.loads(sys.stdin.readline())
-    threading.Thread(target=_die_with_parent, args=[request.get("scratch")], daemon=True).start()
+    threading.Thread(target=_die_with_parent, args=[request], daemon=True).start()
     events = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # so that a library's stray print cannot pass for an event
     logging.basicConfig(format="%(message)s")
@@ -46,11 +46,10 @@ def main() -> None:
         emit(error=error.message, retry=isinstance(error, TransientError))
     except Exception as error:
         traceback.print_tb(error.__traceback__)
+        sys.stderr.flush()
         emit(error=without_learner_text(error), retry=True)
-    # Skips the second that torch and Arrow spend on shutting down.
-    delete_own_scratch()
-    sys.stderr.flush()
-    os._exit(0)
+    finally:  # the parent may be gone, and its pipe with it
+        _leave(request, int(sys.exception() is not None))
 
 
 def _run(request: dict[str, Any], emit: Callable[..., None]) -> Any:
@@ -62,10 +61,15 @@ def _run(request: dict[str, Any], emit: Callable[..., None]) -> Any:
     )
 
 
-def _die_with_parent(parents_scratch: str | None) -> None:
+def _die_with_parent(request: dict[str, Any]) -> None:
     os.read(0, 1)
-    delete_own_scratch(*[Path(parents_scratch)] if parents_scratch else [])
-    os._exit(1)
+    _leave(request, 1)
+
+
+def _leave(request: dict[str, Any], status: int) -> None:
+    """At once, which skips the second that torch and Arrow spend on shutting down."""
+    delete_own_scratch(*[Path(request["scratch"])] if "scratch" in request else [])
+    os._exit(status)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,9 @@ import pytest
 from cefrflow import samples
 from cefrflow.deployment.home import Home
 from support import ROOT
+from support.hub import Fault
 from support.project import NAME, write
+from support.waiting import wait_for
 
 pytestmark = pytest.mark.airflow
 TEXTS = ["Jag heter Sara och bor i Lund.", "Vi bor i ett gult hus.", "Det är kallt ute i dag."]
@@ -113,6 +115,25 @@ print("RESULT", spool.read_text())
 """,
     )
     assert rows == {"nr": 7, "text": "Hej."}
+
+
+def test_a_task_that_is_killed_leaves_no_temporary_file(project, hub, tmp_path):
+    project.configure(publish={"repo": "school/levels"}).write("a.csv", TEXTS)
+    project.ingest()
+    project.compute()
+    hub.faults.append(Fault("/commit/", hang=60))
+    (temporary := tmp_path / "tmp").mkdir()
+    task = f"""
+from cefrflow.operators import PublishOperator, base
+base.HuggingFaceHook.environment = lambda _hook: {{}}
+PublishOperator(task_id="publish", pipeline="{NAME}").execute({{}})
+"""
+    environment = Home(project.config).environment() | {"TMPDIR": str(temporary)}
+    with subprocess.Popen([sys.executable, "-P", "-c", task], env=environment) as parent:
+        wait_for(lambda: not hub.faults, 60, 0.1)
+        assert list(temporary.rglob("*.parquet"))
+        parent.kill()
+    wait_for(lambda: not list(temporary.glob("cefrflow*")), 20, 0.1)
 
 
 def test_a_failed_run_exits_non_zero_with_the_reason_and_notifies(project, tmp_path):

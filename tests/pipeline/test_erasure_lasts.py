@@ -185,6 +185,23 @@ def test_upkeep_keeps_a_removed_text_for_as_long_as_the_dataset_does(school, mon
     assert school.store.texts().scan().collect()["text"].to_list() == [HOME]
 
 
+def test_upkeep_keeps_an_old_version_that_is_published_while_its_edit_is_pending(school, monkeypatch):
+    school.configure(columns={"id": "nr"}).run()
+    school.write("a.csv", by("Sara", DOG))
+    school.ingest()
+    publish.publish(school.pipeline)
+    monkeypatch.setattr(upkeep, "_KEEP_RETIRED", timedelta(days=-1))
+    upkeep.upkeep(school.pipeline)
+    publish.publish(school.pipeline)
+    assert school.column() == [SECRET, HOME]
+
+
+def test_the_sources_of_a_pipeline_that_was_never_switched_on_are_not_fetched(school, hub):
+    school.beside("off", enabled=False, sources=[{"hub": "lab/answers"}])
+    school.command("forget", "--learner", "Sara")
+    assert hub.requests == []
+
+
 def test_a_destination_that_the_config_no_longer_names_is_erased_from_but_not_by_a_copy(school, tmp_path):
     old = tmp_path / "old"
     school.configure(publish={"folder": str(old)}).run()

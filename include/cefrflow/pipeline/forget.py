@@ -54,8 +54,8 @@ def record_erasure(
     store.shared.add(asked)
     resolve_marks(store)
     unread = Unread()
-    if isinstance(pipeline, Pipeline):
-        with suppress(CefrflowError, OSError):  # a source that is away holds up no erasure
+    if isinstance(pipeline, Pipeline) and (pipeline.enabled or store.files().contents):
+        with suppress(Exception):  # no trouble with a source may hold up an erasure
             # Only a name can show that two hashes under different secrets are one learner's.
             unread = unread_rows(pipeline, store, queries or {}, again=bool(ids and store.secrets[1:]))
     return Erasures(frozenset(asked), key, store.id), unread

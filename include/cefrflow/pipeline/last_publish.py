@@ -23,6 +23,8 @@ class Built(BaseModel):
     made_from: str = ""  # a hash of the store and the settings, so that a quiet night compares no rows
     paths: dict[str, str] = {}  # by a digest of their rows, so that an unchanged file is not built again
     texts: str = ""  # a hash of that table's contents
+    fingerprint: str = ""
+    reads_question: bool = False
     on: date = date.min
     adopted: bool = False  # and not published to since. Its operator has agreed to lose rows
 

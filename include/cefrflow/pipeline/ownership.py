@@ -70,9 +70,9 @@ def written_by(store: Store, destination: Destination, head: Head) -> str:
         return f"{destination.name} was last written by a later state of this store, which must be a backup or a copy."
     if writer is Writer.UNSTATED or not head.manifest:
         return f"{destination.name} has rows that this store does not know."
-    return (
-        f"{destination.name} was written by another store, or belongs to the pipeline {head.manifest.about.pipeline}."
-    )
+    if (pipeline := head.manifest.about.pipeline) != store.place.name:
+        return f"{destination.name} belongs to the pipeline {pipeline}."
+    return f"{destination.name} was written by another store."
 
 
 def require_fit_destination(destination: Destination, head: Head, *, may_be_public: bool) -> None:

@@ -148,6 +148,8 @@ class _Publisher:
             made_from=made_from,
             paths={digest: file.path for digest, file in files.items()},
             texts=hash_settings(snapshot.text_table.contents),
+            fingerprint=pin.fingerprint,
+            reads_question=pin.annotator.reads_question,
             on=today(self.pipeline),
         )
         notes = filter(None, [shift_note(old, manifest), shuffle_note(manifest)])

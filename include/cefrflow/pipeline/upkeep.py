@@ -11,11 +11,11 @@ from cefrflow.hashing import hash_settings
 from cefrflow.pipeline.counting import current_summary
 from cefrflow.pipeline.ingest import today
 from cefrflow.pipeline.last_publish import last_built
-from cefrflow.pipeline.pin import saved_pin
 from cefrflow.store.erasing import catch_up, drop_unused_languages, drop_unused_results, drop_unused_reviews
 from cefrflow.store.journal import Journal
 from cefrflow.store.store import Store
 from cefrflow.store.table import Table, retrying
+from cefrflow.store.views import Snapshot
 
 # Until then a restored file costs no GPU time, and its texts keep their days.
 _KEEP_RETIRED = timedelta(days=30)
@@ -53,7 +53,7 @@ def _drop_retired(pipeline: Pipeline, store: Store) -> None:
     expired = texts.scan().filter(pl.col("retired_on") < before).select("id", "revision").collect()
     if expired.height:
         # An old version stays published while its edit is pending.
-        published = saved_pin(pipeline.annotator, store).snapshot(store).settled
+        published = Snapshot(store, built.fingerprint, reads_question=built.reads_question).settled
         texts.delete(expired.join(published, on=["id", "revision"], how="anti"))
 
 
