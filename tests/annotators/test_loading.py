@@ -99,6 +99,7 @@ def test_mistakes_in_a_call_are_named(gemma):
     assert model.annotate([]).column_names == ["hidden_vector", "tokens", "flags", "cefr_level"]
 
 
+@pytest.mark.slow
 def test_the_annotators_run_with_the_engine_s_few_dependencies(gemma, prototype, band):
     absent = ["airflow", "datasets", "deltalake", "polars", "pydantic", "py3langid", "sklearn"]
     script = f"""

@@ -35,6 +35,7 @@ def test_real_kernels_agree_and_serve_every_batch(bert, sentences):
     assert model.engine.compiler.is_compiled
 
 
+@pytest.mark.slow
 def test_blocks_and_batches_share_their_graphs_in_bf16(band, qwen, essays, backend):
     graphs = backend()
     model = cefrflow.load("band", band, compile="always", batch_tokens=1000, precision="bf16")

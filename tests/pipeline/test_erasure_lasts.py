@@ -14,6 +14,7 @@ from cefrflow.pipeline.forget import forget, record_erasure
 from cefrflow.pipeline.plan import plan
 from support.project import NAME, anywhere_under, command, read_dataset
 
+pytestmark = pytest.mark.slow
 SECRET, HOME, DOG = "Jag bor på Tallvägen.", "Vi bor i Lund.", "Vi har en hund."
 REPO = "school/levels"
 
@@ -45,7 +46,6 @@ CHANGES = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize(("split", "column"), [(None, "id"), ("sentences", "id"), ("sentences", "document_id")])
 def test_an_erased_text_stays_erased(project, change, split, column):

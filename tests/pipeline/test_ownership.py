@@ -13,6 +13,7 @@ from cefrflow.publishing.folder import Folder
 from cefrflow.sources.documents import learner_hash
 from support.project import NAME, Project, anywhere_under, files_under
 
+pytestmark = pytest.mark.slow
 SECRET, HOME, DOG, COLD = "Jag bor på Tallvägen.", "Vi bor i Lund.", "Vi har en hund.", "Det är kallt i dag."
 
 
