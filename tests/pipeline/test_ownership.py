@@ -190,3 +190,13 @@ def test_new_rows_do_not_hide_a_mass_removal_and_new_ids_are_none(kind, request)
     project.write("a.csv", by("Omar", *(f"Hej. Mening {number} här." for number in range(6, 26))))
     with pytest.raises(GateError, match="would lose 6 rows"):
         project.run()
+
+
+def test_equal_texts_that_were_published_already_do_not_hide_a_mass_removal(project):
+    project.configure(sources=[{"path": "inbox", "mirror": True}], columns={"date": "dag"})
+    files = [project.write(f"{day}.csv", [{"text": HOME, "dag": f"2026-03-0{day}"}] * 8) for day in (1, 2)]
+    project.run()
+    files[0].unlink()
+    project.write("3.csv", [{"text": DOG, "dag": "2026-03-03"}])
+    with pytest.raises(GateError, match="would lose 8 rows"):
+        project.run()

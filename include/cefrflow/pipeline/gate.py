@@ -77,7 +77,11 @@ def check_removal(pipeline: Pipeline, snapshot: Snapshot, rows: pl.DataFrame, co
         left_out = snapshot.text_table.scan().join(rows.lazy(), on="document_id", how="anti").select(pl.len())
         if left_out.collect().item() + shrinkage > allowed:  # no more can be lost, so most nights download nothing
             published = pl.concat(copy.rows(file.path).select("document_id") for file in leaving)
-            lost = _lost_rows(published, rows, snapshot, allowed)
+            absent = published.join(rows, on="document_id", how="anti")
+            lost = absent.height
+            if lost > allowed and (built := [copy.scratch / path for path in staying - copy.head.paths]):
+                written = rows.join(pl.read_parquet(built, columns=["id"]), on="id", how="semi")
+                lost = _without_heirs(absent, written.join(published, on="document_id", how="anti"), snapshot)
     if lost > allowed:
         raise GateError(
             f"The dataset would lose {lost} rows in going from {old.rows} rows to {new.rows}, which is over "
@@ -86,18 +90,15 @@ def check_removal(pipeline: Pipeline, snapshot: Snapshot, rows: pl.DataFrame, co
         )
 
 
-def _lost_rows(published: pl.DataFrame, rows: pl.DataFrame, snapshot: Snapshot, allowed: float) -> int:
+def _without_heirs(absent: pl.DataFrame, newcomers: pl.DataFrame, snapshot: Snapshot) -> int:
     """A document whose words come back under a new id is not lost. That follows from naming another column."""
-    absent = published.join(rows, on="document_id", how="anti")
-    if absent.height <= allowed:
-        return absent.height
     words = pl.concat(
         answers(some).select("document_id", "revision", text_hash=WORDS.hash())
         for some in stored_rows(snapshot.text_table)
     )
     words = words.sort("revision").unique("document_id", keep="last")
-    heirs = words.join(rows, on="document_id", how="semi").join(published, on="document_id", how="anti")
-    lost = unaccounted(absent.unique().join(words, on="document_id", how="left"), rows, heirs)
+    heirs = words.join(newcomers, on="document_id", how="semi")
+    lost = unaccounted(absent.unique().join(words, on="document_id", how="left"), newcomers, heirs)
     return absent.join(lost, on="document_id", how="semi").height
 
 
