@@ -1,6 +1,8 @@
 """Sources, the store and the dataset on a loopback S3."""
 
 import os
+import subprocess
+import sys
 from datetime import UTC, datetime
 
 import boto3
@@ -75,3 +77,19 @@ def test_a_profile_serves_reads_as_well_as_writes(project, bucket, tmp_path, mon
     project.configure(top={"store": "s3://school/profiled"}, publish={"folder": "out"}).write("a.csv", ["Hej på dig."])
     project.run()
     assert project.column() == ["Hej på dig."]
+
+
+@pytest.mark.airflow
+def test_uploading_a_task_s_log_leaves_no_event_loop_for_a_forked_task_to_break(bucket, tmp_path):
+    write(tmp_path / "logs/run=a:1/1.log", "Done.")
+    script = """
+import threading
+from cefrflow.plugins.task_logs import REMOTE_TASK_LOG as logs
+logs.upload("run=a:1/1.log")
+print("RESULT", [thread.name for thread in threading.enumerate()], logs.read("run=a:1/1.log")[1])
+"""
+    settings = {"AIRFLOW_HOME": str(tmp_path), "AIRFLOW__LOGGING__REMOTE_BASE_LOG_FOLDER": "s3://school/logs"}
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", script], env=os.environ | settings, capture_output=True, text=True
+    )
+    assert "RESULT ['MainThread'] ['Done.']" in done.stdout, done.stderr
