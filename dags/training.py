@@ -29,6 +29,7 @@ def training_params(pipelines: list[str]) -> dict[str, Any]:
             f"{role}_column": optional("string", data, "If it has no usual name.")
             for role in ("text", "question", "label", "learner")
         },
+        "labels": optional("string", data, "The levels of labels that are numbers or words: 1=A1,2=A2."),
         "frozen": Param(False, type="boolean", section=tuning, description="Fit the head only."),
         "recipe": optional("string", tuning, "prototype: ordinal or published. features: ordinal, logistic or forest."),
         "layer": optional("integer", tuning, "Which of the base's layers to pool."),

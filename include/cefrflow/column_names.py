@@ -7,6 +7,7 @@ from typing import TypeVar
 from cefrflow.errors import InputError, some
 
 _Column = TypeVar("_Column")
+_ALIKE = str.maketrans("-_", "  ", "\xad\u200b\u200e\u200f\u2060\ufeff")
 USUAL_NAMES = {
     "text": ("text", "sentence", "essay"),
     "label": ("label", "level", "cefr_level", "band", "overall"),
@@ -16,7 +17,7 @@ USUAL_NAMES = {
 
 def plain_name(name: str) -> str:
     """`CEFR Level ` and `cefr_level` name the same column."""
-    return "_".join(unicodedata.normalize("NFC", name).casefold().replace("-", " ").replace("_", " ").split())
+    return "_".join(unicodedata.normalize("NFC", name).casefold().translate(_ALIKE).split())
 
 
 def matching(header: Iterable[str], names: Iterable[str]) -> list[str]:
@@ -24,11 +25,16 @@ def matching(header: Iterable[str], names: Iterable[str]) -> list[str]:
     return [column for column in header if plain_name(column) in wanted]
 
 
+def candidate_columns(header: list[str], role: str, named: str | None) -> list[str]:
+    """Of several usual names, the role's own wins."""
+    if named or role not in USUAL_NAMES:
+        return matching(header, [named] if named else [])
+    return matching(header, [role]) or matching(header, USUAL_NAMES[role])
+
+
 def find_column(header: list[str], role: str, named: str | None, setting: str = "columns.{}") -> str | None:
     """The column that plays `role`. Only the text, and a column that the user named, must be there."""
-    # Of several usual names, the role's own wins.
-    found = matching(header, [named]) if named else role in USUAL_NAMES and matching(header, [role])
-    found = found or ([] if named else matching(header, USUAL_NAMES.get(role, ())))
+    found = candidate_columns(header, role, named)
     if len(found) > 1:
         raise InputError(f"{' and '.join(found)} could both be the {role} column. Name one in {setting.format(role)}.")
     if not found and (named or role == "text"):

@@ -1,5 +1,6 @@
 """Failures that carry a message for the user, not a traceback."""
 
+import errno
 import os
 from collections.abc import Iterable
 
@@ -43,6 +44,11 @@ class TransientError(CefrflowError):
 
 class StoreError(TransientError):
     """A table cannot be read. It is damaged, or its server is."""
+
+
+def is_out_of_room(error: BaseException) -> bool:
+    """Then the machine is at fault, and not the file that was being read."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE)
 
 
 def some(names: Iterable[str], limit: int = 3) -> str:

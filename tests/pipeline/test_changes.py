@@ -112,15 +112,15 @@ def test_a_column_that_is_no_longer_published_leaves_even_a_dataset_that_is_held
 
 @pytest.mark.parametrize("fault", [errno.EACCES, errno.EIO])
 def test_a_file_that_could_not_be_opened_is_tried_again_and_blocks_no_later_night(project, monkeypatch, fault):
-    def refusing(fs, path, *arguments, read=LocalFileSystem.cat_file):
+    def refusing(fs, path, *arguments, read=LocalFileSystem.open, **options):
         if path.endswith("a.csv"):
             raise OSError(fault, os.strerror(fault))
-        return read(fs, path, *arguments)
+        return read(fs, path, *arguments, **options)
 
     project.write("a.csv", [A])
     project.write("b.csv", [B])
     with monkeypatch.context() as closed:
-        closed.setattr(LocalFileSystem, "cat_file", refusing)
+        closed.setattr(LocalFileSystem, "open", refusing)
         for rejected in (1, 0):
             project.run()
             assert (project.ingested["rejected"], len(project.rejects()), project.column()) == (rejected, 1, [B])
@@ -147,4 +147,4 @@ def test_a_cell_that_only_looks_filled_blocks_nothing(project, split):
     project.configure(split=split).write("a.csv", ["\x1f", " \x1c\x1e", A, "Vi\x1fbor här.", "\u200b", B])
     project.run()
     assert {A, B, "Vi\x1fbor här."} <= set(project.column())
-    assert project.rejects() == [("a.csv", row, "the text is empty") for row in (2, 3)]
+    assert project.rejects() == [("a.csv", 6, "the text is empty")]

@@ -171,14 +171,14 @@ def test_bad_rows_and_files_are_rejects_and_are_tried_again_when_they_change(pro
     rows = [(A, "2026-01-05"), (" ", "2026-01-05"), (B, "i går"), ("x" * 100_001, ""), (C, "01/02/2026")]
     project.write("a.csv", [{"text": text, "dag": day} for text, day in rows])
     project.write("b.xlsx", b"half a workbook")
-    project.write("c.pdf", b"%PDF")
+    project.write("c.png", b"PNG")
     counts = project.ingest()
     assert (counts["rows"], counts["new"], counts["rejected"]) == (7, 1, 6)
-    expected = ["empty", "date cannot be read", "100,000 characters", "date_order", "damaged", ".pdf"]
+    expected = ["empty", "date cannot be read", "100,000 characters", "date_order", "damaged", ".png"]
     assert [(file, row) for file, row, _ in project.rejects()] == [
         *(("a.csv", row) for row in (3, 4, 5, 6)),
         ("b.xlsx", None),
-        ("c.pdf", None),
+        ("c.png", None),
     ]
     assert all(said in reason for said, (_, _, reason) in zip(expected, project.rejects(), strict=True))
     project.write("a.csv", [{"text": A, "dag": "2026-01-05"}, {"text": B, "dag": "2026-01-06"}])

@@ -1,16 +1,18 @@
 from datetime import date
 from zoneinfo import ZoneInfo
 
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cefrflow.sources.dates import parse_dates
+from cefrflow.sources.dates import order_of, parse_dates
 
 STOCKHOLM = ZoneInfo("Europe/Stockholm")
 
 
 def parse(*cells, order="auto"):
+    order = order_of([pl.Series(cells)]) if order == "auto" else order
     return [parse_dates(cells, order, STOCKHOLM)[cell] for cell in cells]
 
 

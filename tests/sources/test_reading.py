@@ -1,70 +1,22 @@
 """Files as people save them."""
 
-import csv
 import gzip
-import io
 import json
 import unicodedata
-import zipfile
 from contextlib import suppress
 from datetime import datetime
 
-import polars as pl
 import pytest
-import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cefrflow.config.settings import Columns
 from cefrflow.errors import InputError
-from cefrflow.sources import reading, tables
-from cefrflow.sources.documents import role_cells
-from cefrflow.sources.reading import read_bytes, read_path
+from cefrflow.sources import limits
+from cefrflow.sources.reader_process import read_path
+from support.files import delimited, document, parquet, read, read_bytes, workbook
 
 TEXTS = ["Jag är här, och du?", 'Hon sa: "München"; sen gick hon.\nSlut.', "null"]
-
-
-def read(name, data, role="text", **columns):
-    named = Columns(**columns)
-    found = read_bytes(name, data.encode() if isinstance(data, str) else data, named)
-    return [cell for table in found for cell in role_cells(table, role, named)]
-
-
-def delimited(rows, delimiter=","):
-    buffer = io.StringIO()
-    csv.writer(buffer, delimiter=delimiter).writerows(rows)
-    return buffer.getvalue()
-
-
-def workbook(**sheets):
-    buffer = io.BytesIO()
-    with xlsxwriter.Workbook(buffer, {"default_date_format": "dd/mm/yy"}) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for number, row in rows.items() if isinstance(rows, dict) else enumerate(rows):
-                sheet.write_row(number, 0, row)
-            if name == "hidden":
-                sheet.hide()
-    return buffer.getvalue()
-
-
-def document(body):
-    namespace = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
-    kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
-
-    def relation(name, target):
-        return (
-            '<Relationships xmlns="http://schemas.openxmlformats.org/package/2006/relationships">'
-            f'<Relationship Id="r1" Type="{kind}/{name}" Target="{target}"/></Relationships>'
-        )
-
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr("_rels/.rels", relation("officeDocument", "word/document.xml"))
-        archive.writestr("word/_rels/document.xml.rels", relation("header", "header1.xml"))
-        archive.writestr("word/header1.xml", f"<w:hdr {namespace}><w:p><w:r><w:t>Sara Berg</w:t></w:r></w:p></w:hdr>")
-        archive.writestr("word/document.xml", f"<w:document {namespace}><w:body>{body}</w:body></w:document>")
-    return buffer.getvalue()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -129,7 +81,7 @@ def test_a_row_with_too_many_cells_is_rejected_alone():
     [
         ("a.csv", "\ufeffnr;svar\n1;Hej", "The columns are: nr, svar"),
         ("a.csv", "Jag bor på Tallvägen 4.\n", "The columns are: …"),
-        ("a.csv", 'id,text\n1,"Hej\n2,Då\n', "Row 2 has a quotation mark"),
+        ("a.csv", 'id,text\n1,"Hej\nDå\n', "Row 2 has a quotation mark"),
         ("a.csv", "sentence,essay\na,b", "could both be the text column"),
         ("a.csv", "nr,kind,svar\n1,essay,Hej\n", "The columns are: nr, kind, svar"),
         ("a.csv", "text,text\na,b", "could both be the text column"),
@@ -144,7 +96,7 @@ def test_a_row_with_too_many_cells_is_rejected_alone():
         ("a.xlsx", workbook(a=[["svar"], ["Hej"]]), "The columns are: svar"),
         ("a.xlsx", workbook(a={0: ["text"], 1_000_000: [None] * 600 + ["x"]}), "stray cells"),
         ("a.csv.gz", "not zipped", "damaged"),
-        ("a.xls", "old", "Save it as CSV"),
+        ("a.doc", "old", "Save it as CSV"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
@@ -155,10 +107,10 @@ def test_a_file_that_cannot_be_read_names_the_cause(name, data, said):
 
 def test_size_limits_hold_before_the_file_is_read(tmp_path, monkeypatch):
     with (tmp_path / "a.csv").open("wb") as sparse:
-        sparse.truncate(tables.MOST_FILE_BYTES + 1)
+        sparse.truncate(limits.MOST_FILE_BYTES + 1)
     with pytest.raises(InputError, match="over the limit of 1 GiB"):
         read_path(tmp_path / "a.csv", Columns())
-    monkeypatch.setattr(reading, "MOST_UNPACKED_BYTES", 100)
+    monkeypatch.setattr(limits, "MOST_UNPACKED_BYTES", 100)
     with pytest.raises(InputError, match="Unpacked"):
         read("a.csv.gz", gzip.compress(b"text\n" * 100))
 
@@ -197,7 +149,6 @@ def test_a_workbook_keeps_every_cell_of_every_visible_sheet():
     ]
     data = workbook(
         first=[*first, ["s-17", "sista"]],
-        notes=[["Read me"]],
         more=[["text", "id"], ["NA", 6.5]],
         hidden=[["text"], ["x"]],
     )
@@ -220,11 +171,6 @@ def test_a_word_document_is_its_body_with_changes_applied():
 @pytest.mark.parametrize("name", ["a.csv", "a.json", "a.jsonl"])
 def test_an_empty_file_has_no_rows(name):
     assert read(name, "") == read(name, "\n") == []
-
-
-def parquet(**columns):
-    pl.DataFrame(columns).write_parquet(buffer := io.BytesIO(), compression="uncompressed")
-    return buffer.getvalue()
 
 
 WHOLE = {

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -20,8 +21,8 @@ from cefrflow.column_names import beside
 from cefrflow.config.settings import Columns
 from cefrflow.errors import ConfigError, InputError
 from cefrflow.language import language_flags
-from cefrflow.sources.documents import role_cells
-from cefrflow.sources.reading import naming, read_path
+from cefrflow.sources.columns import role_cells
+from cefrflow.sources.reader_process import naming, read_path
 
 _NUMBERS_SHOWN = 6
 
@@ -48,8 +49,12 @@ def read_inputs(files: Sequence[Path], columns: Columns, encoding: str | None, a
     for file in files:
         with naming(file):
             for table in read_path(file, columns, encoding):
+                if table.is_unnumbered:  # a sheet of notes, or a photograph in a ZIP
+                    print(f"Left out {file}, {table.part}: {table.problems[0]}", file=sys.stderr)
+                    continue
                 if (faulty := table.problems.is_not_null()).any():
-                    raise InputError(f"row {table.rows.filter(faulty)[0]}: {table.problems.filter(faulty)[0]}.")
+                    place = ", ".join(filter(None, [table.part, f"row {table.rows.filter(faulty)[0]}"]))
+                    raise InputError(f"{place}: {table.problems.filter(faulty)[0]}.")
                 found.append(pl.DataFrame([role_cells(table, role, columns) for role in annotator.roles]))
                 cells.append(table.cells)
     if not cells:

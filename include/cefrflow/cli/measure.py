@@ -13,6 +13,7 @@ from cefrflow.cli.options import (
     LabelColumn,
     LabelledFiles,
     LabelledPipeline,
+    LabelMapping,
     LearnerColumn,
     ModelName,
     QuestionColumn,
@@ -40,6 +41,7 @@ def calibrate(
     text_column: TextColumn = None,
     question_column: QuestionColumn = None,
     label_column: LabelColumn = None,
+    labels: LabelMapping = None,
     learner_column: LearnerColumn = None,
 ) -> None:
     """Fit a model's uncertainty to about a hundred of your labels."""
@@ -49,8 +51,8 @@ def calibrate(
         from cefrflow.training import measuring
         from cefrflow.training.conformal import ADVISED_LABELS
 
-        origins, columns = labelled(given)
-        done = measuring.calibrate(grader(given), origins, output, columns, encoding, progress)
+        origins, columns, mapping = labelled(given)
+        done = measuring.calibrate(grader(given), origins, output, columns, encoding, progress, mapping)
     say(f"Calibrated on {plural(done.fitted.labels, 'label')}. Saved in {done.path}.")
     for why, count in done.left_out.items():
         say(f"  Left out {count:,} that {why}.")
@@ -77,6 +79,7 @@ def evaluate(
     text_column: TextColumn = None,
     question_column: QuestionColumn = None,
     label_column: LabelColumn = None,
+    labels: LabelMapping = None,
     learner_column: LearnerColumn = None,
 ) -> None:
     """Measure a model against your labels, and save the scores and plots."""
@@ -86,8 +89,8 @@ def evaluate(
         from cefrflow.training import measuring
         from cefrflow.training.train import timestamped
 
-        (origins, columns), folder = labelled(given), output or timestamped(Path("evaluations"), kind)
-        scores = measuring.evaluate(grader(given), origins, folder, columns, encoding, progress)
+        (origins, columns, mapping), folder = labelled(given), output or timestamped(Path("evaluations"), kind)
+        scores = measuring.evaluate(grader(given), origins, folder, columns, encoding, progress, mapping)
     if as_json:
         print(json.dumps(scores, indent=2))
     else:

@@ -14,16 +14,21 @@ from cefrflow.config.settings import Columns
 from cefrflow.errors import ConfigError
 from cefrflow.training.evaluation import Evaluation, tables
 from cefrflow.training.examples import Origin
+from cefrflow.training.options import parse_labels
 
 
-def labelled(arguments: dict[str, Any]) -> tuple[list[Origin], Columns]:
+def labelled(arguments: dict[str, Any]) -> tuple[list[Origin], Columns, dict[str, str]]:
     origins: list[Origin] = list(arguments["files"] or ())
     if arguments["pipeline"]:
         origins.append(load_config(arguments["config"]).pipeline(arguments["pipeline"]))
     if not origins:
         raise ConfigError("Name a file of labelled texts, or a --pipeline that has some.")
     roles = ("text", "question", "label", "learner")
-    return origins, Columns(**{role: arguments[f"{role}_column"] or None for role in roles})
+    return (
+        origins,
+        Columns(**{role: arguments[f"{role}_column"] or None for role in roles}),
+        parse_labels(arguments["labels"]),
+    )
 
 
 def grader(arguments: dict[str, Any]) -> Annotator:

@@ -11,6 +11,7 @@ from cefrflow.cli.options import (
     LabelColumn,
     LabelledFiles,
     LabelledPipeline,
+    LabelMapping,
     LearnerColumn,
     QuestionColumn,
     TextColumn,
@@ -46,6 +47,7 @@ def train(
     text_column: TextColumn = None,
     question_column: QuestionColumn = None,
     label_column: LabelColumn = None,
+    labels: LabelMapping = None,
     learner_column: LearnerColumn = None,
 ) -> None:
     """Train on your labelled texts, calibrate, and save a model folder."""
@@ -56,10 +58,10 @@ def train(
         from cefrflow.training import train as training
         from cefrflow.training.options import Options
 
-        options, (origins, columns) = Options.given(given), labelled(given)
+        options, (origins, columns, mapping) = Options.given(given), labelled(given)
         if push_to:
             pushing.require_repo(push_to, public=public)
-        trained = training.train(kind, origins, output, options, columns, encoding, progress)
+        trained = training.train(kind, origins, output, options, columns, encoding, progress, mapping)
     skipped = f", skipping {plural(trained.skipped, 'row')} with no usable text or label" if trained.skipped else ""
     say(f"Trained {kind} on {plural(trained.examples, 'text')}{skipped}. Saved in {trained.folder}.")
     if scores := trained.evaluation:

@@ -1,6 +1,7 @@
 """Every key of cefrflow.yaml. Validation needs the file's folder as context, and makes each path absolute."""
 
 import codecs
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -24,6 +25,7 @@ from cefrflow.annotators.annotator import Annotator
 from cefrflow.checkpoints import as_folder
 from cefrflow.column_names import plain_name
 from cefrflow.errors import ConfigError
+from cefrflow.levels import parse_band, parse_level
 
 NIGHTLY = "0 0 * * *"
 DEFAULT_HUB_CONNECTION = "huggingface_default"
@@ -49,10 +51,17 @@ def _annotator(given: Any, info: ValidationInfo) -> Annotator:
     return replace(annotator, **{key: str(folder) for key, folder in folders.items() if folder})  # type: ignore[arg-type]
 
 
+def _grade(label: str) -> str:
+    if parse_level(label) is None and parse_band(label) is None:
+        raise ValueError("must be a level from A1 to C2, or a band")
+    return label
+
+
 Name = Annotated[str, Field(min_length=1)]
 Location = Annotated[Name, AfterValidator(_absolute)]
 RepoName = Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")]
 Share = Annotated[float, Field(ge=0, le=1)]
+Labels = dict[Name, Annotated[Name, AfterValidator(_grade)]]
 
 
 class Section(BaseModel):
@@ -78,6 +87,7 @@ class Source(Section):
     columns: Columns | None = None
     date_order: DateOrder = "auto"
     encoding: Name | None = None
+    labels: Labels = {}
     revision: Name | None = None
     subset: Name | None = None
     split: Name = "train"
@@ -91,6 +101,8 @@ class Source(Section):
             raise ValueError("sql and connection go together")
         if not self.hub and (stray := self.model_fields_set & {"revision", "subset", "split"}):
             raise ValueError(f"{min(stray)} belongs to a hub source")
+        if re.search(r"\.zip/.*\{day\}", self.path or "", re.IGNORECASE):
+            raise ValueError("path: {day} cannot stand inside a ZIP")
         return self
 
     @field_validator("encoding")
@@ -100,6 +112,12 @@ class Source(Section):
             return encoding and codecs.lookup(encoding).name
         except LookupError as error:
             raise ValueError(str(error)) from error
+
+    @property
+    def learner_pattern(self) -> str | None:
+        """The end of the path, from the first folder or file name that holds the learner."""
+        found = re.search(r"[^/]*\{learner\}.*", self.path or "")
+        return found[0] if found else None
 
     @property
     def mirrors(self) -> bool:
@@ -204,6 +222,11 @@ class Pipeline(PipelineSettings):
     @property
     def expected_language(self) -> str:
         return self.language or self.annotator.usual_language
+
+    @property
+    def split_as(self) -> str | None:
+        """The language by whose rules answers are split, if they are."""
+        return self.expected_language if self.split else None
 
     @property
     def has_named_ids(self) -> bool:

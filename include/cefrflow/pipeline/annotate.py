@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypedDict
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from cefrflow.annotators.annotator import FLAGS_TYPE, fixed_lists
@@ -89,6 +90,6 @@ def commit_results(store: Store, shard: Shard, inputs: list[str], batches: list[
         results = store.results()
         # Later than every stored result and than its plan, whatever this worker's clock says.
         computed_at = max(time.time_ns(), latest_stamp(results) + 1, shard["computed_after"] + 1)
-        results.append(rows.append_column("computed_at", pa.repeat(computed_at, len(raw))))
+        results.append(pl.DataFrame(rows).with_columns(computed_at=pl.lit(computed_at, pl.Int64)))
 
     retrying(transaction)

@@ -1,5 +1,6 @@
 """Tries what a run will need, and writes nothing."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,10 +11,12 @@ from cefrflow.errors import CefrflowError, InputError, some
 from cefrflow.hub_client import with_retries
 from cefrflow.language import language_flags
 from cefrflow.pipeline.destinations import destination_of, history_of
+from cefrflow.pipeline.file_documents import NUMBERS_FOR_LEVELS, FileDocuments
 from cefrflow.pipeline.ingest import today
 from cefrflow.pipeline.ownership import require_fit_destination, require_ownership
 from cefrflow.pipeline.pin import pin_model
-from cefrflow.pipeline.readings import Queries, documents_in, list_source
+from cefrflow.pipeline.readings import Queries, list_source
+from cefrflow.pipeline.ways import Way, Ways
 from cefrflow.publishing.folder import require_writable
 from cefrflow.publishing.notes import shuffle_note, stray_note
 from cefrflow.publishing.rewriting import Copy
@@ -56,22 +59,29 @@ def _source(pipeline: Pipeline, index: int, queries: Callable[[], Queries]) -> s
     source = pipeline.sources[index]
     files = list_source(pipeline, index, queries() if source.sql else {})
     newest = sorted(files, key=lambda file: -file.modified)[:_FILES_TRIED]
-    rows, faults = 0, []
+    ways = Ways(IdBasis(ZoneInfo(pipeline.timezone), b""), {}, set(), read_all=False)
+    rows, faults, remarks = 0, [], ""
     for file in newest:
         try:
-            tables = file.fetch().parse(pipeline.columns_of(source)).tables
-            found = documents_in(pipeline, source, tables, IdBasis(ZoneInfo(pipeline.timezone), b""))
+            with scratch_folder() as scratch:
+                way = Way.of(pipeline, source)
+                found = FileDocuments(pipeline, file.fetch(scratch).parse(way.columns), way, ways)
+                reasons = Counter(reason for documents, _ in found for reason in documents["reason"].to_list())
         except StillChanging:
             continue
         except InputError as error:
             faults.append(f"{file.name}: {error}")
             continue
-        rows += found["content"].count()
-        if found["reason"].count() > pipeline.gate.max_rejected * found.height:
-            faults.append(f"{file.name}: {found['reason'].drop_nulls()[0]}.")
+        rows += reasons[None]
+        if reasons.total() - reasons[None] > pipeline.gate.max_rejected * reasons.total():
+            faults.append(f"{file.name}: {next(filter(None, reasons)).removesuffix('.')}.")
+        if found.has_unmapped_numbers:
+            remarks = f". In {file.name}, {NUMBERS_FOR_LEVELS}"
     if faults:
         raise InputError(some(faults))
-    return f"files: {len(files):,}; good rows in the newest {len(newest)}: {rows:,}" if files else "no files yet"
+    return (
+        f"files: {len(files):,}; good rows in the newest {len(newest)}: {rows:,}{remarks}" if files else "no files yet"
+    )
 
 
 def _model(pipeline: Pipeline) -> str:

@@ -1,84 +1,160 @@
 """Recognises a stored document in a row that now reads differently, so that it is neither doubled nor removed."""
 
-import polars as pl
+from dataclasses import dataclass
+from itertools import chain
 
-from cefrflow.marks import SENTENCE_SUFFIX
-from cefrflow.pipeline.readings import Reading, joined
+import polars as pl
+import pyarrow.compute as pc
+
+from cefrflow.pipeline.file_records import Ledger
+from cefrflow.pipeline.readings import Changed
 from cefrflow.sources.dates import AMBIGUOUS
 from cefrflow.sources.documents import numbered
+from cefrflow.sources.garbling import GARBLED
+from cefrflow.sources.mending import letters
 from cefrflow.sources.rows import WORDS
-from cefrflow.store.schemas import CURRENT, ERASED_REASON
+from cefrflow.store.schemas import CURRENT, ERASED_REASON, TEXTS
+from cefrflow.store.spool import Spool, aligned
 from cefrflow.store.table import Table
-from cefrflow.store.views import file_rows
 
-PLACE = ["name", "part", "row"]
 # A document's `content`, less the way it was split.
 UNSPLIT = pl.col("content").str.head(32)
-_FORMER = {"document_id": "former_id", "content": "former_content", "learner": "former_learner"}
+_FORMER = {name: f"former_{name.removeprefix('document_')}" for name in ("document_id", "content", "learner", "text")}
+_PLACE = pl.struct("name", "part", "row").hash().alias("place")
+_AS_FORMER = pl.col("document_id").alias("former_id")
 
 
-def with_known_dates(documents: pl.DataFrame, readings: list[Reading], texts: Table) -> pl.DataFrame:
+@dataclass(frozen=True)
+class Succeeded:
+    """Stored documents that a row now gives under another id, and that no file still gives."""
+
+    pairs: Spool  # `former_id`, `document_id` and `misread`
+    inherited: Spool  # a stored row of each, under its heir's id
+
+
+def stored_rows_of(texts: Table, *documents: Spool) -> Spool:
+    """Every version of the documents with these ids, and perhaps of a few others."""
+    ids = Spool(rows.select("document_id") for some in documents for rows in some)
+    wanted = ids.may_hold("document_id")
+    found = texts.scan().filter(wanted if ids.height else False).select(pl.col("revision").unique())
+    revisions = found.collect(engine="streaming")["revision"].to_list()
+    where = (
+        pc.field("revision").isin(revisions) & (pc.field("revision") >= min(revisions))
+        if revisions
+        else pc.scalar(False)
+    )
+    return Spool(rows.filter(wanted) for rows in texts.frames(TEXTS.names, where))
+
+
+def with_known_dates(changed: Changed, texts: Table) -> Spool:
     """One date in another order makes a file's others ambiguous. Those that were read before keep their meaning."""
-    rows = documents.with_row_index("at")
-    ambiguous = rows.filter(reason=AMBIGUOUS)
-    if ambiguous.is_empty():
+    if not changed.otherwise.height:
+        return changed.documents
+    ambiguous = changed.documents.map(lambda rows: rows.filter(reason=AMBIGUOUS).select("at", _PLACE))
+    meanings = changed.otherwise.map(
+        lambda rows: rows.filter(~pl.col("misread")).drop_nulls("date").with_columns(_PLACE)
+    )
+    meanings = meanings.join(ambiguous, ["place"])
+    known = meanings.join(_current(stored_rows_of(texts, meanings)), ["content", "document_id"], "semi")
+    sure = Spool(rows.unique(["at", "content"]).filter(pl.len().over("at") == 1) for (rows,) in aligned("at", known))
+    return _updated(changed.documents, sure, "document_id", "content", "date", "reason")
+
+
+def with_unread_parts(documents: Spool, changed: Changed, ledger: Ledger) -> Spool:
+    """A sheet or a member that cannot be read holds on to what it gave before, as a whole file does."""
+    if not (names := [reading.entry["name"] for reading in changed.readings if reading.has_unread_parts]):
         return documents
-    stored = texts.scan().filter(status=CURRENT).select("document_id", UNSPLIT).collect()
-    meanings = joined([reading.otherwise for reading in readings]).drop_nulls("date")
-    known = meanings.join(stored, on=["document_id", "content"], how="semi").unique([*PLACE, "content"])
-    sure = known.filter(pl.len().over(PLACE) == 1).join(ambiguous.select(*PLACE, "at"), on=PLACE, nulls_equal=True)
-    return rows.update(sure.select("at", "document_id", "content", "date", "reason"), "at", include_nulls=True).drop(
-        "at"
+    is_unread, given = pl.col("row").is_null(), ["row", "document_id", "learner"]
+    before = ledger.rows_of(names).map(lambda rows: rows.drop_nulls("document_id").select("name", "part", *given))
+    if not before.height:
+        return documents
+    parts = documents.filter(is_unread).collect().drop(given)
+    held = before.map(lambda rows: rows.join(parts, on=["name", "part"]).select(documents.no_rows.columns))
+    holding = pl.concat(rows["at"].unique() for rows in held).implode()
+    return Spool(chain((rows.filter(~pl.col("at").is_in(holding)) for rows in documents), held))
+
+
+def former_selves(documents: Spool, changed: Changed, ledger: Ledger) -> Spool:
+    """The documents that had, or would have had, another id, learner or text. They have the columns of _FORMER too."""
+    corrected = [reading for reading in changed.readings if reading.corrects]
+    reread = [reading.entry["name"] for reading in corrected if reading.is_reread]
+    recorded = ledger.rows_of([reading.entry["name"] for reading in corrected]).map(
+        lambda rows: rows.with_columns(text=pl.lit(None, pl.String), misread=pl.col("name").is_in(reread))
+    )
+    earlier = Spool(
+        rows.drop_nulls("document_id").with_columns(UNSPLIT).select(_PLACE, "misread", *_FORMER).rename(_FORMER)
+        for rows in chain(recorded, changed.otherwise)
+    )
+    differs = pl.any_horizontal(
+        pl.col("document_id").ne_missing("former_id"),
+        pl.col("learner").ne_missing("former_learner"),
+        pl.col("misread") & pl.col("content").ne_missing("former_content"),
+    )
+    now = Spool(
+        rows.select(_PLACE, "document_id", "content", "learner", "text")
+        for rows in (documents if earlier.height else [documents.no_rows])
+    )
+    return Spool(rows.join(before, on="place").filter(differs) for rows, before in aligned("place", now, earlier))
+
+
+def successions(formers: Spool, documents: Spool, ledger: Ledger, texts: Table) -> Succeeded:
+    pairs = formers.map(
+        lambda rows: rows.drop_nulls("content").select("former_id", "former_content", "document_id", "misread")
+    )
+    if pairs.height:
+        pairs = pairs.join(documents.map(lambda rows: rows.select(_AS_FORMER)), ["former_id"], "anti")
+    former_ids = pairs.map(lambda rows: rows.select(document_id="former_id"))
+    stored = stored_rows_of(texts, former_ids).map(
+        lambda rows: (
+            rows.filter(status=CURRENT)
+            .unique("document_id")
+            .with_columns(_AS_FORMER, former_content=UNSPLIT, text=pl.lit(""), question=pl.lit(None, pl.String))
+            .drop("document_id")
+        )
+    )
+    found = pairs.join(stored, ["former_content", "former_id"])
+    found = found.join(ledger.held(former_ids).map(lambda rows: rows.select(_AS_FORMER)), ["former_id"], "anti")
+    return Succeeded(
+        found.map(lambda rows: rows.select("former_id", "document_id", "misread")),
+        found.map(lambda rows: rows.select(TEXTS.names)),
     )
 
 
-def former_selves(documents: pl.DataFrame, readings: list[Reading], files: Table) -> pl.DataFrame:
-    """The documents that had, or would have had, another id or learner. Each has the columns of _FORMER as well."""
-    corrected = files.scan().filter(pl.col("name").is_in([each.entry["name"] for each in readings if each.corrects]))
-    columns = [*PLACE, *_FORMER]
-    otherwise = joined([reading.otherwise for reading in readings]).select(columns)
-    earlier = pl.concat([file_rows(corrected).select(columns).collect(), otherwise])
-    earlier = earlier.drop_nulls("document_id").with_columns(UNSPLIT).rename(_FORMER)
-    differs = pl.col("document_id").ne_missing("former_id") | pl.col("learner").ne_missing("former_learner")
-    return documents.join(earlier, on=PLACE, nulls_equal=True, maintain_order="left").filter(differs)
-
-
-def successions(formers: pl.DataFrame, documents: pl.DataFrame, holders: pl.LazyFrame, texts: Table) -> pl.DataFrame:
-    """The `former_id` of each stored document that a row now gives as `document_id`, and that no file still gives."""
-    pairs = formers.drop_nulls("content").join(documents, left_on="former_id", right_on="document_id", how="anti")
-    if pairs.is_empty():
-        return pairs.select("former_id", "document_id")
-    stored = texts.scan().filter(status=CURRENT).select(former_id="document_id", former_content=UNSPLIT)
-    return (
-        pairs.lazy()
-        .join(stored, on=["former_id", "former_content"], how="semi")
-        .join(file_rows(holders), left_on="former_id", right_on="document_id", how="anti")
-        .select("former_id", "document_id")
-        .unique(maintain_order=True)
-        .collect()
-    )
-
-
-def holding_on(documents: pl.DataFrame, leaving: pl.DataFrame) -> pl.DataFrame:
+def holding_on(documents: Spool, leaving: Spool) -> Spool:
     """A rejected row takes the id of a stored document with its words that would leave, and so keeps that one.
 
-    `leaving` are those documents' texts.
+    `leaving` are those documents' texts. Of a garbled row only some letters are left to go by.
     """
-    is_bad = pl.col("document_id").is_null() & (pl.col("reason") != ERASED_REASON)
-    rows = documents.with_row_index("at")
-    bad = rows.filter(is_bad).select("at", WORDS).with_columns(text=numbered("text"))
-    answers = leaving.filter(status=CURRENT).sort("document_id", "start").group_by("document_id", maintain_order=True)
-    held = answers.agg(WORDS.str.join("")).with_columns(text=numbered("text")).join(bad, on="text")
-    return rows.update(held.select("at", "document_id"), on="at").drop("at")
+    if not leaving.height:
+        return documents
+    answers = Spool(whole_answers(rows) for (rows,) in aligned("document_id", leaving))
+    bad = documents.filter(pl.col("document_id").is_null(), pl.col("reason") != ERASED_REASON, pl.col("text") != "")
+    held = Spool()
+    for is_garbled in (False, True):
 
+        def keyed(rows: pl.DataFrame, is_garbled: bool = is_garbled) -> pl.DataFrame:
+            return rows.with_columns(letters(rows["text"]) if is_garbled else WORDS)
 
-def move_reviews(reviews: Table, succeeded: pl.DataFrame) -> None:
-    """To the new ids. A review still applies only to the words that the reviewer read."""
-    if succeeded.is_empty():
-        return
-    made = reviews.scan().with_columns(former_id=pl.col("id").str.replace(SENTENCE_SUFFIX, "")).collect()
-    if (moved := made.join(succeeded, on="former_id")).height:
-        reviews.append(
-            moved.with_columns(id=pl.col("document_id") + pl.col("id").str.strip_prefix(pl.col("former_id")))
+        some = bad.filter((pl.col("reason") == GARBLED) == is_garbled).map(
+            lambda rows: keyed(rows.select("at", "text"))
         )
-        reviews.delete(moved.select("id", "reviewed_at"))
+        for rows, stored in aligned("text", some, answers.map(keyed)):
+            rows, stored = (each.with_columns(text=numbered("text")) for each in (rows, stored.sort("document_id")))
+            held.add(rows.join(stored, on="text").select("at", "document_id"))
+    return _updated(documents, held, "document_id")
+
+
+def whole_answers(stored: pl.DataFrame) -> pl.DataFrame:
+    """Of each current document, its sentences joined."""
+    return stored.filter(status=CURRENT).sort("start").group_by("document_id").agg(pl.col("text").str.join(" "))
+
+
+def _current(stored: Spool) -> Spool:
+    return stored.map(lambda rows: rows.filter(status=CURRENT).select("document_id", UNSPLIT))
+
+
+def _updated(documents: Spool, changes: Spool, *columns: str) -> Spool:
+    if not changes.height:
+        return documents
+    shares = aligned("at", documents, changes)
+    return Spool(rows.update(new.select("at", *columns), "at", include_nulls=True) for rows, new in shares)

@@ -1,48 +1,84 @@
 """The `files` table's record of which file gives which documents."""
 
+from collections.abc import Collection, Iterator
+from itertools import chain
+
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cefrflow.pipeline.readings import Reading
 from cefrflow.store.schemas import CURRENT, FILES
+from cefrflow.store.spool import Spool
 from cefrflow.store.table import Table
-from cefrflow.store.views import file_rows, regrouped_rows
+from cefrflow.store.views import file_rows, pages_of
 
-_NAME = pl.col("name")
-
-
-def standing_files(files: Table, readings: list[Reading]) -> pl.LazyFrame:
-    """The files whose recorded rows still count, because they were not read again."""
-    read = [reading.entry["name"] for reading in readings if reading.documents is not None]
-    left = [reading.entry["name"] for reading in readings if not reading.entry["present"]]
-    return files.scan().filter(~_NAME.is_in(read)).with_columns(present=pl.col("present") & ~_NAME.is_in(left))
+_DESCRIBED = {name: kind for name, kind in pl.Schema(FILES).items() if name not in ("rows", "contested")}
 
 
-def departed_documents(files: Table, texts: Table, readings: list[Reading], documents: pl.DataFrame) -> pl.DataFrame:
-    """Those that left a mirrored source, or that a corrected reading no longer gives."""
+class Ledger:
+    """The table as it will stand once `readings` are recorded, less the rows that they give."""
 
-    def unless_in(holders: pl.LazyFrame, candidates: pl.LazyFrame) -> pl.DataFrame:
-        unread = candidates.select("document_id").drop_nulls().collect().join(documents, on="document_id", how="anti")
-        if unread.is_empty():
-            return unread
-        return unread.lazy().join(file_rows(holders), on="document_id", how="anti").collect()
+    def __init__(self, files: Table, recorded: Collection[str], readings: list[Reading]) -> None:
+        self._files, self._recorded, self._readings = files, set(recorded), readings
+        self._read = [reading.entry["name"] for reading in readings if reading.has_rows]
+        self._left = [reading.entry["name"] for reading in readings if not reading.entry["present"]]
 
-    standing = standing_files(files, readings)
-    corrected = files.scan().filter(_NAME.is_in([reading.entry["name"] for reading in readings if reading.corrects]))
-    withdrawn = unless_in(standing.filter("present"), file_rows(corrected))
-    left = unless_in(
-        standing.filter(pl.col("present") | ~pl.col("mirror")), texts.scan().filter("mirror", status=CURRENT)
-    )
-    return pl.concat([withdrawn, left]).unique()
+    def rows_of(self, names: list[str]) -> Spool:
+        """From these files' last reading."""
+        return Spool(self._rows(_among(names) if names else pc.scalar(False)))
+
+    def held(self, documents: Spool, *, by_any_archive: bool = False) -> Spool:
+        """The rows that give these ids in the present files that were not read, and perhaps a few others.
+
+        A file that is not mirrored is an archive: it can count even after it has left.
+        """
+        present = pc.field("present") & ~_among(self._left)
+        standing = ~_among(self._read) & (present | ~pc.field("mirror") if by_any_archive else present)
+        wanted = documents.may_hold("document_id")
+        return Spool(rows.filter(wanted) for rows in self._rows(standing if documents.height else pc.scalar(False)))
+
+    def departed(self, texts: Table, documents: Spool) -> Spool:
+        """The documents that left a mirrored source, or that a corrected reading no longer gives."""
+        corrected = [reading for reading in self._readings if reading.corrects]
+        reread = [reading.entry["name"] for reading in corrected if reading.is_reread]
+        given = self.rows_of([reading.entry["name"] for reading in corrected]).map(
+            lambda rows: rows.drop_nulls("document_id").select("document_id", misread=pl.col("name").is_in(reread))
+        )
+        mirrored = texts.scan().filter("mirror", status=CURRENT).select("document_id", misread=False)
+        mirrors = Spool(chain([given.no_rows], mirrored.collect_batches()))
+        if not given.height + mirrors.height:
+            return given
+        ids, gone = documents.map(lambda rows: rows.select("document_id")), Spool()
+        for candidates in (given, mirrors):
+            unread = candidates.join(ids, ["document_id"], "anti")
+            for rows in unread.join(self.held(unread, by_any_archive=candidates is mirrors), ["document_id"], "anti"):
+                gone.add(rows)
+        return gone
+
+    def record(self, rows: Spool) -> None:
+        """`rows` have a file's `name`, the columns of FILE_ROW, and `contested`."""
+        entries = pl.DataFrame([reading.entry for reading in self._readings], _DESCRIBED)
+        contested = pl.concat(some.filter("contested")["name"].unique() for some in rows).implode()
+        unread = sorted(self._recorded.intersection(entries["name"]).difference(self._read))
+        paged: set[str] = set()
+
+        def pages() -> Iterator[pl.DataFrame]:
+            kept = self._files.frames(["name", "contested", "rows"], _among(unread))
+            fresh = (pages_of(some).with_columns(contested=pl.col("name").is_in(contested)) for some in rows)
+            for some in chain(kept, fresh):
+                paged.update(some["name"])
+                yield entries.join(some, on="name")
+            rowless = entries.filter(~pl.col("name").is_in(list(paged)))
+            yield rowless.with_columns(contested=False, rows=pl.lit(None, pl.Schema(FILES)["rows"]))
+
+        is_contested = pl.col("contested") & pl.col("problem").is_null()
+        replaced = entries.filter(pl.col("name").is_in(list(self._recorded))).select("name")
+        self._files.replace([replaced], (some.with_columns(is_contested).select(FILES.names) for some in pages()))
+
+    def _rows(self, where: pc.Expression) -> Iterator[pl.DataFrame]:
+        return (file_rows(pages.lazy()).collect() for pages in self._files.frames(["name", "rows"], where))
 
 
-def record(files: Table, readings: list[Reading], documents: pl.DataFrame, recorded: set[str]) -> None:
-    rows = documents.group_by("name").agg(pl.col("contested").any(), regrouped_rows())
-    if unread := recorded & {reading.entry["name"] for reading in readings if reading.documents is None}:
-        rows = pl.concat([rows, files.scan().filter(_NAME.is_in(unread)).select(rows.columns).collect()])
-    described = {name: kind for name, kind in pl.Schema(FILES).items() if name not in ("rows", "contested")}
-    entries = pl.DataFrame([reading.entry for reading in readings], described).join(rows, on="name", how="left")
-    entries = entries.with_columns(contested=pl.col("contested").fill_null(False) & pl.col("problem").is_null())
-    if recorded.isdisjoint(entries["name"]):
-        files.append(entries)
-    else:
-        files.upsert(entries, "name")
+def _among(names: list[str]) -> pc.Expression:
+    return pc.field("name").isin(pa.array(names, pa.string()))

@@ -2,28 +2,32 @@
 
 import logging
 from datetime import date, datetime
+from itertools import chain
 from typing import TypedDict
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from cefrflow.config.settings import Pipeline
-from cefrflow.pipeline.continuity import former_selves, holding_on, move_reviews, successions, with_known_dates
-from cefrflow.pipeline.file_records import departed_documents, record, standing_files
+from cefrflow.pipeline import continuity
+from cefrflow.pipeline.file_records import Ledger
 from cefrflow.pipeline.languages import note_languages
-from cefrflow.pipeline.readings import Queries, Reading, joined, ledger_of, read_changes
+from cefrflow.pipeline.readings import Queries, Reading, ledger_of, read_changes
 from cefrflow.pipeline.refusals import refusals
 from cefrflow.pipeline.reject_days import note_reject_days
+from cefrflow.pipeline.review_moves import move_reviews
 from cefrflow.pipeline.revisions import Changes, reject_contested, work_out
 from cefrflow.pipeline.ways import ways_of
-from cefrflow.store.erasing import blanked, catch_up
-from cefrflow.store.schemas import ERASED_REASON
+from cefrflow.store.erasing import catch_up
+from cefrflow.store.schemas import ERASED_REASON, FILE_ROW
+from cefrflow.store.spool import Spool, aligned
 from cefrflow.store.store import Store
-from cefrflow.store.table import Table, retrying
-from cefrflow.store.views import Reject, file_rows
+from cefrflow.store.table import retrying
+from cefrflow.store.views import Reject
 
 log = logging.getLogger(__name__)
 _REJECTS_LOGGED = 20
+_RECORDED = ["name", *(field.name for field in FILE_ROW), "contested", "date", "path_day"]
 
 
 class Ingested(TypedDict):
@@ -54,62 +58,66 @@ def today(pipeline: Pipeline) -> date:
 def _ingest(pipeline: Pipeline, store: Store, queries: Queries) -> Ingested:
     # Opened before the sources are listed, so that a slower run can never commit an older view over a newer one.
     files, texts, erasures = store.files(), store.texts(), store.erasures()
-    ledger = ledger_of(files)
-    ways = ways_of(pipeline, store, ledger)
-    readings = read_changes(pipeline, ledger, queries, ways)
-    documents = with_known_dates(joined([reading.documents for reading in readings]), readings, texts)
-    formers = former_selves(documents, readings, files)
-    refused = refusals(documents, formers, pipeline.split, erasures, ways.basis.aliases)
-    store.shared.add(refused.marks)
-    documents = blanked(documents, refused.documents)
-    if pipeline.split:  # turning `split` on or off makes a new version of every document
-        documents = documents.with_columns(content=pl.col("content") + f"/{pipeline.split}")
+    entries = ledger_of(files)
+    ways = ways_of(pipeline, store, entries)
+    changed = read_changes(pipeline, entries, queries, ways)
+    ledger = Ledger(files, entries, changed.readings)
 
-    holders = standing_files(files, readings).filter("present")
-    succeeded = successions(formers, documents, holders, texts)
-    replaced = succeeded.select(document_id="former_id")
-    gone = pl.concat([departed_documents(files, texts, readings, documents), replaced]).unique()
-    known = _stored(texts, pl.concat([documents.select("document_id"), gone]))
-    documents = holding_on(documents, known.join(gone.join(replaced, on="document_id", how="anti"), on="document_id"))
-    gone = gone.join(documents, on="document_id", how="anti")
-    if pipeline.has_named_ids and documents.height:
-        documents = reject_contested(documents, file_rows(holders), known)
-    else:
-        documents = documents.with_columns(contested=False)
-    changes = work_out(pipeline, documents, gone, succeeded, known, texts.version + 1, today(pipeline))
-    added = changes.added.filter(~pl.col("id").is_in(refused.ids.implode()))  # one sentence can be erased
+    documents = continuity.with_unread_parts(continuity.with_known_dates(changed, texts), changed, ledger)
+    formers = continuity.former_selves(documents, changed, ledger)
+    refused = refusals(pipeline, documents, formers, erasures, ways.basis.aliases)
+    store.shared.add(refused.marks)
+    documents = refused.documents
+    succeeded = continuity.successions(formers, documents, ledger, texts)
+    replaced = succeeded.pairs.map(lambda pairs: pairs.select(document_id="former_id", misread="misread"))
+    departed = ledger.departed(texts, documents).join(replaced, ["document_id"], "anti")
+    stored = continuity.stored_rows_of(texts, documents, departed, replaced)
+    documents = continuity.holding_on(documents, stored.join(departed, ["document_id"], "semi"))
+
+    changes, recorded = Changes(), Spool()
+    held = ledger.held(documents if pipeline.has_named_ids else Spool([documents.no_rows]))
+    shares = aligned("document_id", documents, Spool(chain(departed, replaced)), succeeded.inherited, stored, held)
+    for some, gone, inherited, known, holders in shares:
+        if pipeline.split:  # turning `split` on or off makes a new version of every document
+            some = some.with_columns(content=pl.col("content") + f"/{pipeline.split}")
+        some = some.sort("at")
+        some = reject_contested(some, holders, known) if pipeline.has_named_ids else some.with_columns(contested=False)
+        work_out(pipeline, some, gone, inherited, known, texts.version + 1, today(pipeline), refused.ids, changes)
+        recorded.add(some.select(_RECORDED))
 
     # The files come last: after a crash before that commit they are read again, which changes nothing.
-    move_reviews(store.reviews(), succeeded)
-    if changes.altered.height:
-        texts.upsert(pl.concat([added, changes.altered]), "id", "revision")
-    elif added.height:
-        texts.append(added)
-    if readings:
-        note_reject_days(store, readings, documents, today(pipeline))
-        record(files, readings, documents, set(ledger))
+    move_reviews(store.reviews(), succeeded.pairs, formers, texts, changes.added)
+    texts.replace(
+        changes.altered.map(lambda rows: rows.select("id", "revision")), chain(changes.added, changes.altered)
+    )
+    if changed.readings:
+        note_reject_days(store, changed.readings, recorded, today(pipeline))
+        ledger.record(recorded)
     ways.save(store)
-    return _report(readings, documents, changes)
+    return _report(changed.readings, recorded, changes)
 
 
-def _stored(texts: Table, documents: pl.DataFrame) -> pl.DataFrame:
-    rows = texts.scan()
-    return (rows.join(documents.lazy(), on="document_id", how="semi") if documents.height else rows.clear()).collect()
-
-
-def _report(readings: list[Reading], documents: pl.DataFrame, changes: Changes) -> Ingested:
+def _report(readings: list[Reading], recorded: Spool, changes: Changes) -> Ingested:
     news = [reading.entry for reading in readings if reading.is_news]
-    rows = documents.filter(pl.col("name").is_in([entry["name"] for entry in news]))
-    rejected = rows.filter(pl.col("reason") != ERASED_REASON).select("name", "part", "row", "reason")
     unreadable = [Reject(entry["name"], None, None, entry["problem"]) for entry in news if entry["problem"]]
-    for reject in [*unreadable, *(Reject(*row) for row in rejected.head(_REJECTS_LOGGED).rows())][:_REJECTS_LOGGED]:
+    logged, rows, rejected, refused = unreadable[:_REJECTS_LOGGED], 0, 0, 0
+    for some in recorded:
+        some = some.filter(pl.col("name").is_in([entry["name"] for entry in news]))
+        bad = some.filter(pl.col("reason") != ERASED_REASON).select("name", "part", "row", "reason")
+        logged += [Reject(*row) for row in bad.head(_REJECTS_LOGGED - len(logged)).rows()]
+        rows, rejected, refused = (
+            rows + some.height,
+            rejected + bad.height,
+            refused + some["reason"].count() - bad.height,
+        )
+    for reject in logged:
         log.warning("Rejected %s", reject)
     return Ingested(
         files=len(news),
-        rows=rows.height + len(unreadable),
-        rejected=rejected.height + len(unreadable),
-        refused=rows.filter(reason=ERASED_REASON).height,
-        repeated=max(0, rows["content"].count() - changes.new - changes.edited),
+        rows=rows + len(unreadable),
+        rejected=rejected + len(unreadable),
+        refused=refused,
+        repeated=max(0, rows - rejected - refused - changes.new - changes.edited),
         new=changes.new,
         edited=changes.edited,
         removed=changes.removed,

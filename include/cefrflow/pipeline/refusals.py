@@ -5,42 +5,49 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from cefrflow.config.settings import Pipeline
 from cefrflow.marks import Mark
 from cefrflow.sources.rows import rows_of
+from cefrflow.store.erasing import blanked
 from cefrflow.store.erasures import Erasures
+from cefrflow.store.spool import Spool
 
 
 @dataclass(frozen=True)
 class Refused:
-    documents: pl.Series  # for each document, whether nothing is left of it
+    documents: Spool  # all of them, with those blanked of which nothing is left
     ids: pl.Series  # of the rows that they would have given
     marks: set[Mark]  # new ones, by which the same words are known under any other config
 
 
 def refusals(
-    documents: pl.DataFrame,
-    formers: pl.DataFrame | None,
-    split: str | None,
-    erasures: Erasures,
-    aliases: Mapping[str, str],
+    pipeline: Pipeline, documents: Spool, formers: Spool, erasures: Erasures, aliases: Mapping[str, str]
 ) -> Refused:
-    """`formers` are some of the documents, with the id and learner that another config gave them."""
-    if not erasures.marks or documents.is_empty():
-        return Refused(pl.repeat(False, documents.height, eager=True), pl.Series("id", [], pl.String), set())
+    """`formers` are some of the documents, with the id, learner and text that they had when read in another way."""
+    ids = [pl.Series("id", [], pl.String)]
+    if not erasures.marks or not documents.height:
+        return Refused(documents, ids[0], set())
 
     def as_rows(some: pl.DataFrame) -> pl.DataFrame:
-        return rows_of(some.with_row_index("revision"), split)
+        return rows_of(some.with_row_index("revision"), pipeline.split_as)
 
-    marks = erasures.translated(aliases)
-    rows = as_rows(documents)
-    marks |= erasures.plus(marks).implied(rows)
-    if formers is not None:
+    known = erasures.plus(erasures.translated(aliases))
+    for some in documents:
+        known = known.plus(known.implied(as_rows(some)) | known.recut(some, some["text"], pipeline.expected_language))
+    for some in formers:
         # A column that is no longer the id may well repeat its values, so only an id made from the content is trusted.
-        trusted = pl.col("former_id").str.starts_with(pl.col("former_content")).fill_null(True)
+        trusted = pl.col("misread") | pl.col("former_id").str.starts_with(pl.col("former_content")).fill_null(True)
         document = pl.when(trusted).then("former_id").otherwise("document_id")
-        before = formers.with_columns(document_id=document, learner=pl.coalesce("former_learner", "learner"))
-        marks |= erasures.plus(marks).implied(as_rows(before))
-    rows = rows.with_columns(erased=erasures.plus(marks).covers(rows))
-    emptied = rows.group_by("revision").agg(pl.col("erased").all()).filter("erased")["revision"]
-    refused = erasures.plus(marks).names(documents).scatter(emptied, True)
-    return Refused(refused, rows.filter("erased")["id"].drop_nulls(), marks - erasures.marks)
+        before = some.with_columns(document_id=document, learner=pl.coalesce("former_learner", "learner"))
+        as_read = before["former_text"].fill_null(before["text"])
+        known = known.plus(known.implied(as_rows(before)) | known.recut(before, as_read, pipeline.expected_language))
+
+    def blank(some: pl.DataFrame) -> pl.DataFrame:
+        rows = as_rows(some)
+        rows = rows.with_columns(erased=known.covers(rows))
+        ids.append(rows.filter("erased")["id"].drop_nulls())
+        emptied = rows.group_by("revision").agg(pl.col("erased").all()).filter("erased")["revision"]
+        return blanked(some, known.names(some).scatter(emptied, True))
+
+    kept = documents.map(blank)
+    return Refused(kept, pl.concat(ids), set(known.marks - erasures.marks))

@@ -8,23 +8,24 @@ import polars as pl
 
 from cefrflow.pipeline.readings import Reading
 from cefrflow.store.schemas import ERASED_REASON
+from cefrflow.store.spool import Spool
 from cefrflow.store.store import Store
 
 _KEY = "reject_days"
 ByFile = dict[str, dict[str, int]]
 
 
-def note_reject_days(store: Store, readings: list[Reading], documents: pl.DataFrame, today: date) -> None:
+def note_reject_days(store: Store, readings: list[Reading], documents: Spool, today: date) -> None:
     """A row's own date, else the day in its file's path, else today."""
     day = pl.coalesce("date", "path_day", pl.lit(today)).cast(pl.String).alias("day")
-    counted = documents.filter(pl.col("reason") != ERASED_REASON).group_by("name", day).len()
+    counted = documents.map(lambda rows: rows.filter(pl.col("reason") != ERASED_REASON).group_by("name", day).len())
     found: ByFile = {}
     for reading in readings:
         if reading.entry["problem"] and reading.entry["present"]:
             found[reading.entry["name"]] = {str(reading.day or today): 1}
-        elif reading.documents is not None or not reading.entry["present"]:
+        elif reading.has_rows or not reading.entry["present"]:
             found[reading.entry["name"]] = {}
-    for name, on, count in counted.rows():
+    for name, on, count in counted.collect().group_by("name", "day").sum().rows():
         found[name][on] = count
 
     def update(saved: ByFile | None) -> ByFile | None:

@@ -1,35 +1,39 @@
 """Works out what the documents that were just read change in the `texts` table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 import polars as pl
 
+from cefrflow.batches import evened
 from cefrflow.config.settings import Pipeline
-from cefrflow.pipeline.continuity import UNSPLIT
+from cefrflow.pipeline.continuity import UNSPLIT, whole_answers
+from cefrflow.sources.garbling import is_no_text
 from cefrflow.sources.rows import rows_of
-from cefrflow.store.schemas import CURRENT, REMOVED, REPLACED, TEXTS
+from cefrflow.store.schemas import CURRENT, LEFT, MISREAD, REMOVED, REPLACED, TEXTS
+from cefrflow.store.spool import Spool
 from cefrflow.store.views import kept_values
 
 # What a document can change without becoming a new version.
 _DETAILS = ("label", "kept", "day", "source", "mirror")
+_NO_TEXTS = pl.DataFrame(schema=pl.Schema(TEXTS))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Changes:
-    added: pl.DataFrame
-    altered: pl.DataFrame
-    new: int
-    edited: int
-    removed: int
+    added: Spool = field(default_factory=lambda: Spool([_NO_TEXTS]))
+    altered: Spool = field(default_factory=lambda: Spool([_NO_TEXTS]))
+    new: int = 0
+    edited: int = 0
+    removed: int = 0
 
 
-def reject_contested(documents: pl.DataFrame, held: pl.LazyFrame, stored: pl.DataFrame) -> pl.DataFrame:
+def reject_contested(documents: pl.DataFrame, held: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
     """An id belongs to the first present file that gave it. `held` are the rows of the files that were not read."""
     claims = documents.filter(pl.col("content").is_not_null()).select("document_id", "content", "name", "row")
     holders = held.filter(pl.col("content").is_not_null()).select(claims.columns)
     incumbents = claims.join(stored.filter(status=CURRENT), on=["document_id", "content"], how="semi")
-    ranked = pl.concat([holders.join(claims.lazy(), on="document_id", how="semi").collect(), incumbents, claims])
+    ranked = pl.concat([holders.join(claims, on="document_id", how="semi"), incumbents, claims])
     owners = ranked.unique("document_id", keep="first")
     lost = (pl.col("content") != pl.col("content_owner")).fill_null(False)
     reason = pl.format(
@@ -50,39 +54,54 @@ def work_out(
     pipeline: Pipeline,
     documents: pl.DataFrame,
     gone: pl.DataFrame,
-    succeeded: pl.DataFrame,
+    inherited: pl.DataFrame,
     stored: pl.DataFrame,
     revision: int,
     today: date,
-) -> Changes:
-    """`stored` has every version of the documents that were read or are gone."""
-    merged = _merged(pipeline, documents, succeeded, stored, today)
+    erased: pl.Series,
+    changes: Changes,
+) -> None:
+    """Adds to `changes`. `stored` has every version of the documents that were read or are gone."""
+    merged = _merged(pipeline, documents, inherited, stored, today)
     fresh = merged.filter(~pl.col("unchanged"))
-    added = rows_of(fresh, pipeline.split).with_columns(
-        revision=pl.lit(revision, pl.Int64), status=pl.lit(CURRENT), retired_on=pl.lit(None, pl.Date)
-    )
+    for some in evened([fresh]):
+        added = rows_of(some, pipeline.split_as).filter(~pl.col("id").is_in(erased.implode()))
+        added = added.with_columns(
+            revision=pl.lit(revision, pl.Int64), status=pl.lit(CURRENT), retired_on=pl.lit(None, pl.Date)
+        )
+        changes.added.add(added.select(TEXTS.names))
     current = stored.filter(status=CURRENT)
     replaced = current.join(fresh, on="document_id", how="semi").with_columns(status=pl.lit(REPLACED))
-    removed = stored.filter(pl.col("status") != REMOVED).join(gone, on="document_id", how="semi")
+    gone = pl.concat([gone.join(documents, on="document_id", how="anti"), _never_texts(documents, current)])
+    how = gone.group_by("document_id").agg(
+        how=pl.when(pl.col("misread").any()).then(pl.lit(MISREAD)).otherwise(pl.lit(REMOVED))
+    )
+    removed = stored.filter(~pl.col("status").is_in(LEFT)).join(how, on="document_id")
     details = merged.filter("unchanged").select("document_id", *_DETAILS)
     updated = (
         current.join(details, on="document_id", suffix="_new")
         .filter(pl.any_horizontal(pl.col(name).ne_missing(pl.col(f"{name}_new")) for name in _DETAILS))
         .with_columns(pl.col(f"{name}_new").alias(name) for name in _DETAILS)
     )
-    retired = pl.concat([replaced, removed.with_columns(status=pl.lit(REMOVED))]).with_columns(retired_on=today)
+    retired = pl.concat([replaced, removed.with_columns(status="how").drop("how")]).with_columns(retired_on=today)
     edited = replaced["document_id"].n_unique()
-    return Changes(
-        added=added.select(TEXTS.names),
-        altered=pl.concat([retired, updated.select(TEXTS.names)]),
-        new=fresh.height - edited,
-        edited=edited,
-        removed=removed["document_id"].n_unique(),
+    changes.altered.add(pl.concat([retired, updated.select(TEXTS.names)]))
+    changes.new += fresh.height - edited
+    changes.edited += edited
+    changes.removed += removed["document_id"].n_unique()
+
+
+def _never_texts(documents: pl.DataFrame, current: pl.DataFrame) -> pl.DataFrame:
+    """A rejected row keeps its stored text, unless that is garbled itself, or an error value, or no answer."""
+    rejected = documents.filter(pl.col("content").is_null()).join(
+        documents.drop_nulls("content"), on="document_id", how="anti"
     )
+    kept = whole_answers(current.join(rejected, on="document_id", how="semi"))
+    return kept.filter(is_no_text(kept["text"])).select("document_id", misread=True)
 
 
 def _merged(
-    pipeline: Pipeline, documents: pl.DataFrame, succeeded: pl.DataFrame, stored: pl.DataFrame, today: date
+    pipeline: Pipeline, documents: pl.DataFrame, inherited: pl.DataFrame, stored: pl.DataFrame, today: date
 ) -> pl.DataFrame:
     """One row for each document. The newest file that has a label or a `keep` column gives its value."""
     values = ["label", *(f"kept {name}" for name in pipeline.keep)]
@@ -99,7 +118,7 @@ def _merged(
             pl.col("path_day").min().over("document_id"),
             pl.col("mirror").all().over("document_id"),
         ).unique("document_id", keep="first", maintain_order=True)
-    before = _before(stored, succeeded).with_columns(kept_values(pipeline.keep))
+    before = _before(stored, inherited).with_columns(kept_values(pipeline.keep))
     before = before.select(
         "document_id", "inherited", pl.col("status", "content", "day", "source", *values).name.prefix("old_")
     )
@@ -120,9 +139,8 @@ def _merged(
     )
 
 
-def _before(stored: pl.DataFrame, succeeded: pl.DataFrame) -> pl.DataFrame:
+def _before(stored: pl.DataFrame, inherited: pl.DataFrame) -> pl.DataFrame:
     """A row of each document's latest version. One that takes over from another id inherits that one's."""
     latest = stored.sort("revision").unique("document_id", keep="last").with_columns(inherited=False)
-    heirs = succeeded.join(latest.filter(status=CURRENT), on="document_id", how="anti")
-    passed_on = latest.rename({"document_id": "former_id"}).join(heirs, on="former_id").with_columns(inherited=True)
-    return pl.concat([passed_on.select(latest.columns), latest]).unique("document_id", keep="first")
+    passed_on = inherited.join(latest.filter(status=CURRENT), on="document_id", how="anti").with_columns(inherited=True)
+    return pl.concat([passed_on, latest]).unique("document_id", keep="first")

@@ -7,22 +7,34 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BaseModel
 
-from cefrflow.config.settings import Columns, DateOrder, Pipeline
+from cefrflow.config.settings import Columns, DateOrder, Pipeline, Source
 from cefrflow.hashing import hash_settings
 from cefrflow.sources.documents import IdBasis
 from cefrflow.store.store import Store
 
 _KEY = "ways"
+_READERS = 2  # goes up when a release reads the same bytes better
 
 
 class Way(BaseModel, frozen=True):
     columns: Columns
     date_order: DateOrder
+    learner_in_path: bool = False
+    labels: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, source: Source) -> "Way":
+        columns, labels = pipeline.columns_of(source), tuple(source.labels.items())
+        return cls(
+            columns=columns, date_order=source.date_order, learner_in_path=bool(source.learner_pattern), labels=labels
+        )
 
     @property
     def of_identity(self) -> "Way":
         """Less what cannot give the same words another id."""
-        return Way(columns=self.columns.model_copy(update={"text": None, "label": None}), date_order=self.date_order)
+        return self.model_copy(
+            update={"columns": self.columns.model_copy(update={"text": None, "label": None}), "labels": ()}
+        )
 
 
 @dataclass(frozen=True)
@@ -30,32 +42,40 @@ class Ways:
     basis: IdBasis
     by_settings: dict[str, Way]  # by the hash that the `files` table has
     former: set[Way]  # those that no source is read in now
-    read_all: bool  # even the unchanged files. Format 1 did not mark the words of the rows that it refused
+    read_all: bool  # even the unchanged files, since an earlier release read them
 
     def save(self, store: Store) -> None:
-        ways = {settings: way.model_dump() for settings, way in self.by_settings.items()}
+        ways = {settings: way.model_dump(mode="json") for settings, way in self.by_settings.items()}
         store.update_state(
-            _KEY, lambda saved: {"zone": self.basis.zone.key, "ways": (saved or {}).get("ways", {}) | ways}
+            _KEY,
+            lambda saved: {
+                "zone": self.basis.zone.key,
+                "ways": (saved or {}).get("ways", {}) | ways,
+                "readers": _READERS,
+            },
         )
 
 
 def ways_of(pipeline: Pipeline, store: Store, ledger: Mapping[str, Mapping[str, Any]]) -> Ways:
     saved = store.read_state(_KEY)
     earlier = {settings: Way(**way) for settings, way in saved["ways"].items()} if saved else {}
-    current = {
-        settings_of(pipeline, index): Way(columns=pipeline.columns_of(source), date_order=source.date_order)
-        for index, source in enumerate(pipeline.sources)
-    }
+    current = {settings_of(pipeline, index): Way.of(pipeline, source) for index, source in enumerate(pipeline.sources)}
     former = {way.of_identity for way in earlier.values()} - {way.of_identity for way in current.values()}
     zone = saved["zone"] if saved else _first_zone(pipeline, {entry["settings"] for entry in ledger.values()})
     others = [secret for secret in store.secrets if secret != store.secret]
-    return Ways(IdBasis(ZoneInfo(zone), store.secret, others), earlier | current, former, read_all=not saved)
+    return Ways(
+        IdBasis(ZoneInfo(zone), store.secret, others),
+        earlier | current,
+        former,
+        read_all=(saved or {}).get("readers") != _READERS,
+    )
 
 
 def settings_of(pipeline: Pipeline, index: int) -> str:
     """Changes when the source's files must be read again."""
     source = pipeline.sources[index]
     how = source.model_dump(include={"license", "date_order", "encoding"})
+    how |= {key: value for key in ("labels", "learner_pattern") if (value := getattr(source, key))}
     columns = pipeline.columns_of(source).model_dump()
     whose = [pipeline.source_name(index), source.mirrors]
     return hash_settings([how, columns, whose, pipeline.keep, pipeline.split, pipeline.timezone])

@@ -1,14 +1,20 @@
-"""The names that a file's text column may have, and cells as text."""
+"""A table's cells as text, by their role."""
 
 import polars as pl
 
-from cefrflow.column_names import USUAL_NAMES, plain_name
+from cefrflow.column_names import find_column
 from cefrflow.config.settings import Columns
 from cefrflow.errors import InputError
+from cefrflow.sources.tables import Table
 
 
-def text_names(columns: Columns) -> set[str]:
-    return {plain_name(columns.text)} if columns.text else set(USUAL_NAMES["text"])
+def role_cells(table: Table, role: str, columns: Columns) -> pl.Series:
+    """Null where the file has no such column, and empty where a cell is."""
+    name = find_column(table.cells.columns, role, getattr(columns, role) if table.has_columns else None)
+    cells = as_text(table.cells[name]) if name else pl.repeat(None, len(table.rows), dtype=pl.String, eager=True)
+    if role == "learner" and table.learner:
+        cells = cells.replace("", None).fill_null(table.learner)
+    return cells.alias(role)
 
 
 def as_text(cells: pl.Series) -> pl.Series:

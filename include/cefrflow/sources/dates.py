@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
+
+import polars as pl
 
 from cefrflow.config.settings import DateOrder
 
@@ -12,9 +14,27 @@ _MONTHS = (
     "january januari januar jänner, february februari februar, march mars märz mrz, april, may maj mai, june juni, "
     "july juli, august augusti, september, october oktober, november, december dezember"
 )
+# Hours east of UTC. CST, BST and AST are taken as in English usage. IST is as often Irish or Israeli as Indian.
+_ZONES: dict[str, float] = {
+    "z": 0,
+    "utc": 0,
+    "gmt": 0,
+    "wet": 0,
+    "west": 1,
+    "bst": 1,
+    "cet": 1,
+    "mez": 1,
+    "cest": 2,
+    "mesz": 2,
+    "eet": 2,
+}
+_ZONES |= {"oez": 2, "eest": 3, "oesz": 3, "ast": -4, "adt": -3, "est": -5, "edt": -4, "cst": -6, "cdt": -5}
+_ZONES |= {"mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "akst": -9, "akdt": -8, "hst": -10}
+_MOST_CHARACTERS = 100
 _TIME = re.compile(
     r"(?:,? (?:kl\.? |um |at )?|T)(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.]\d\d(?:[.,]\d+)?)?"
-    r" ?(?P<half>[ap]m)?(?: uhr)? ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$",
+    r" ?(?P<half>[ap]m)?(?: uhr)? ?"
+    rf"(?P<zone>(?:utc|gmt)?(?P<sign>[+\u2212-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?|{'|'.join(_ZONES)})?$",
     re.IGNORECASE,
 )
 _YEAR_FIRST = re.compile(r"(\d{4})[-/. ]+(\d\d?)[-/. ]+(\d\d?)\.?")
@@ -27,8 +47,20 @@ _UNREADABLE = (
 AMBIGUOUS = "the date could be day/month or month/day; set the source's date_order to day_first or month_first"
 
 
+def order_of(columns: Iterable[pl.Series]) -> DateOrder:
+    """One 31/01 settles the order for its whole file."""
+    day_first = month_first = False
+    for cells in columns:
+        for cell in cells.filter(
+            cells.str.contains(r"^\d\d?[-/]") & (cells.str.len_chars() <= _MOST_CHARACTERS)
+        ).unique():
+            if pair := _EITHER_ORDER.fullmatch(_TIME.sub("", " ".join(cell.split()))):
+                day_first, month_first = day_first or int(pair[1]) > 12, month_first or int(pair[2]) > 12
+    return "auto" if day_first == month_first else "day_first" if day_first else "month_first"
+
+
 def parse_dates(cells: Iterable[str], order: DateOrder, zone: ZoneInfo) -> dict[str, date | str]:
-    """Each spelling's day, or the reason that it has none. One 31/01 settles the order for its whole file."""
+    """Each spelling's day, or the reason that it has none."""
     days: dict[str, date | str] = {}
     spellings = []
     for cell in cells:
@@ -36,14 +68,11 @@ def parse_dates(cells: Iterable[str], order: DateOrder, zone: ZoneInfo) -> dict[
             days[cell] = _local_day(datetime.fromisoformat(cell), zone)
         except (ValueError, OverflowError):
             spellings.append(cell)
-    if order == "auto":
-        pairs = [found for cell in spellings if (found := _EITHER_ORDER.fullmatch(_TIME.sub("", cell)))]
-        day_first, month_first = (any(int(pair[place]) > 12 for pair in pairs) for place in (1, 2))
-        order = "auto" if day_first == month_first else "day_first" if day_first else "month_first"
     for cell in spellings:
         days[cell] = _UNREADABLE
         with suppress(ValueError, OverflowError):
-            days[cell] = _parse(" ".join(cell.split()), order, zone)
+            if len(cell) <= _MOST_CHARACTERS:
+                days[cell] = _parse(" ".join(cell.split()), order, zone)
     return {
         cell: _UNREADABLE if isinstance(day, date) and not 1900 <= day.year < 2200 else day
         for cell, day in days.items()
@@ -62,8 +91,12 @@ def _parse(cell: str, order: DateOrder, zone: ZoneInfo) -> date | str:
     if not (time and time["zone"] and isinstance(day, date)):
         return day or _UNREADABLE
     hour = int(time["hour"]) % 12 + 12 * (time["half"].lower() == "pm") if time["half"] else int(time["hour"])
-    offset = "Z" if time["zone"].isalpha() else time["zone"]
-    return _local_day(datetime.fromisoformat(f"{day}T{hour:02}:{time['minute']}{offset}"), zone)
+    if time["sign"]:
+        offset = (int(time["hours"]) + int(time["minutes"] or 0) / 60) * (1 if time["sign"] == "+" else -1)
+    else:
+        offset = _ZONES[time["zone"].lower()]
+    stated = timezone(timedelta(hours=offset))
+    return _local_day(datetime(day.year, day.month, day.day, hour, int(time["minute"]), tzinfo=stated), zone)
 
 
 def _parse_day(spelled: str, order: DateOrder) -> date | str | None:

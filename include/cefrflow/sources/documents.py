@@ -1,32 +1,27 @@
 """A table's rows as documents: cleaned, dated, and each with its identity or its reason for rejection."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 
 from cefrflow.annotators import flags
-from cefrflow.column_names import find_column, matching
+from cefrflow.column_names import matching
 from cefrflow.config.settings import Columns, DateOrder
 from cefrflow.errors import InputError
 from cefrflow.hashing import hash_each, hash_text
-from cefrflow.sources.columns import as_text
-from cefrflow.sources.dates import parse_dates
+from cefrflow.sources.columns import as_text, role_cells
+from cefrflow.sources.dates import order_of, parse_dates
 from cefrflow.sources.tables import BLANK, Table
 
 _MOST_ID_CHARACTERS = 200
+_MOST_ROWS_OF_AN_ID = 1000  # all rows of one id are held in memory together
 _TEXT_COLUMNS = "part document_id content reason text question text_hash question_hash label kept learner"
 NO_DOCUMENTS = pl.DataFrame(schema={"row": pl.Int64, "date": pl.Date} | dict.fromkeys(_TEXT_COLUMNS.split(), pl.String))
-
-
-def role_cells(table: Table, role: str, columns: Columns) -> pl.Series:
-    """Null where the file has no such column, and empty where a cell is."""
-    name = find_column(table.cells.columns, role, getattr(columns, role) if table.has_columns else None)
-    cells = as_text(table.cells[name]) if name else pl.repeat(None, len(table.rows), dtype=pl.String, eager=True)
-    return cells.alias(role)
 
 
 def learner_hash(learner: str, secret: bytes) -> str:
@@ -48,13 +43,52 @@ class IdBasis:
         return own
 
 
-def read_documents(
-    tables: list[Table], columns: Columns, keep: list[str], order: DateOrder, zone: ZoneInfo, basis: IdBasis
-) -> pl.DataFrame:
-    """One row for each input row of a file. `content` is null where `reason` is not."""
-    if not tables:
-        return NO_DOCUMENTS
-    rows = pl.concat([_cells(table, columns, keep) for table in tables])
+class Occurrences:
+    """Counts how often each value has come so far, in 8 bytes a value."""
+
+    def __init__(self) -> None:
+        self._seen = np.empty(0, np.uint64)
+
+    def count(self, values: pl.Series) -> pl.Series:
+        """From 1. Null for a null."""
+        keys = values.drop_nulls().hash().to_numpy()
+        order = keys.argsort(kind="stable")
+        ordered, counts = keys[order], np.empty(len(keys), np.int64)
+        after = self._seen.searchsorted(ordered, "right")
+        counts[order] = after - self._seen.searchsorted(ordered) + np.arange(len(keys)) - ordered.searchsorted(ordered)
+        self._seen = np.insert(self._seen, after, ordered)
+        nulls = pl.repeat(None, len(values), dtype=pl.Int64, eager=True)
+        return nulls.scatter(values.is_not_null().arg_true(), counts + 1)
+
+
+class Documents:
+    """Of one file, read in one way. Give it each of the file's tables once, in order."""
+
+    def __init__(
+        self, tables: Callable[[], Iterable[Table]], columns: Columns, order: DateOrder, zone: ZoneInfo, basis: IdBasis
+    ) -> None:
+        self._columns, self._zone, self._basis, self._occurrences = columns, zone, basis, Occurrences()
+        dates = (role_cells(table, "date", columns) for table in (tables() if columns.date else ()))
+        self._order = order_of(dates) if order == "auto" else order
+
+    def of(self, table: Table, keep: Sequence[str] = ()) -> pl.DataFrame:
+        """One row for each input row. `content` is null where `reason` is not."""
+        rows = _described(_cells(table, self._columns, keep), self._order, self._zone, self._basis)
+        identity = pl.concat_str(
+            pl.col("text_hash", "question_hash", "id_date", "learner").cast(pl.String).fill_null(""), separator="|"
+        )
+        rows = rows.with_columns(content=hashes(rows.select(identity).to_series()))
+        rows = rows.with_columns(content=pl.when(pl.col("reason").is_null()).then("content"))
+        rows = rows.with_columns(occurrence=self._occurrences.count(rows["id"].fill_null(rows["content"])))
+        crowded = pl.col("id").is_not_null() & (pl.col("occurrence") > _MOST_ROWS_OF_AN_ID)
+        return rows.with_columns(
+            document_id=pl.when(~crowded).then(pl.coalesce("id", _with_number("content", pl.col("occurrence")))),
+            content=pl.when(~crowded).then("content"),
+            reason=pl.when(crowded).then(pl.lit(f"the id is on over {_MOST_ROWS_OF_AN_ID:,} rows")).otherwise("reason"),
+        ).select(NO_DOCUMENTS.columns)
+
+
+def _described(rows: pl.DataFrame, order: DateOrder, zone: ZoneInfo, basis: IdBasis) -> pl.DataFrame:
     spelled = rows["date"].drop_nulls().replace("", None).drop_nulls().unique()
     days = {each: parse_dates(spelled, order, each) for each in {zone, basis.zone}}
     dated = {each: {cell: day for cell, day in days[each].items() if isinstance(day, date)} for each in days}
@@ -62,7 +96,7 @@ def read_documents(
     learners = {name: basis.learner(name) for name in rows["learner"].drop_nulls().unique() if name}
     questions = {question: hash_text(question) for question in rows["question"].drop_nulls().unique() if question}
     longest = pl.max_horizontal(pl.col("text", "question").str.len_chars())
-    rows = rows.with_columns(
+    return rows.with_columns(
         date=_looked_up("date", dated[zone], pl.Date()),
         id_date=_looked_up("date", dated[basis.zone], pl.Date()),
         id=pl.when(pl.col("id").str.len_chars().is_between(1, _MOST_ID_CHARACTERS)).then("id"),
@@ -81,13 +115,6 @@ def read_documents(
             _looked_up("date", undated, pl.String()),
         ),
     )
-    identity = pl.concat_str(
-        pl.col("text_hash", "question_hash", "id_date", "learner").cast(pl.String).fill_null(""), separator="|"
-    )
-    rows = rows.with_columns(content=hashes(rows.select(identity).to_series()))
-    rows = rows.with_columns(content=pl.when(pl.col("reason").is_null()).then("content"))
-    rows = rows.with_columns(document_id=pl.coalesce("id", numbered("content")))
-    return rows.select(NO_DOCUMENTS.columns)
 
 
 def hashes(texts: pl.Series, key: bytes = b"") -> pl.Series:
@@ -96,7 +123,10 @@ def hashes(texts: pl.Series, key: bytes = b"") -> pl.Series:
 
 def numbered(column: str, *within: str) -> pl.Expr:
     """The value, with -2, -3 and so on after its later occurrences."""
-    occurrence = pl.int_range(1, pl.len() + 1).over(column, *within)
+    return _with_number(column, pl.int_range(1, pl.len() + 1).over(column, *within))
+
+
+def _with_number(column: str, occurrence: pl.Expr) -> pl.Expr:
     return pl.when(occurrence > 1).then(pl.format("{}-{}", column, occurrence)).otherwise(column)
 
 
@@ -106,7 +136,7 @@ def _looked_up(column: str, values: dict[str, date] | dict[str, str], dtype: pl.
     return pl.col(column).replace_strict(list(values), list(values.values()), default=None, return_dtype=dtype)
 
 
-def _cells(table: Table, columns: Columns, keep: list[str]) -> pl.DataFrame:
+def _cells(table: Table, columns: Columns, keep: Sequence[str]) -> pl.DataFrame:
     frame = pl.DataFrame(
         [table.rows, table.problems, *(role_cells(table, role, columns) for role in Columns.model_fields)]
     )
@@ -120,8 +150,8 @@ def _cells(table: Table, columns: Columns, keep: list[str]) -> pl.DataFrame:
     )
 
 
-def stated_licenses(tables: list[Table]) -> set[str]:
+def stated_licenses(table: Table) -> set[str]:
     """UniversalCEFR states a licence in each row."""
-    found = (table.cells[name] for table in tables for name in matching(table.cells.columns, ["license", "licence"]))
+    found = (table.cells[name] for name in matching(table.cells.columns, ["license", "licence"]))
     stated = {name for cells in found if cells.dtype == pl.String for name in as_text(cells.unique())}
     return {name for name in stated if 0 < len(name) <= 100}

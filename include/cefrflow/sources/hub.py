@@ -1,5 +1,6 @@
 """A dataset on the Hub as one input file, pinned to a commit."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,9 +10,10 @@ from huggingface_hub import DatasetInfo, HfApi, errors
 from cefrflow.config.settings import Columns, Source
 from cefrflow.errors import LOG_IN, ConfigError, InputError
 from cefrflow.hub_client import hub_api, with_retries
-from cefrflow.scratch import scratch_folder
+from cefrflow.sources.formats.parquet import with_class_names
 from cefrflow.sources.listing import Contents, Fetched, InputFile
-from cefrflow.sources.reading import read_path
+from cefrflow.sources.reader_process import Tables, read_tables
+from cefrflow.sources.tables import Table
 
 
 def hub_dataset(repo: str, source: Source) -> InputFile:
@@ -24,7 +26,12 @@ def hub_dataset(repo: str, source: Source) -> InputFile:
     except errors.HfHubHTTPError as error:
         raise _no_access(repo, error) from error
     name = "/".join(filter(None, (f"hub:{repo}", source.subset, source.split)))
-    return InputFile(name, str(info.sha), lambda: Fetched(str(info.sha).encode(), partial(_read, api, info, source)))
+
+    def fetch(folder: Path) -> Fetched:
+        (commit := folder / "commit").write_text(str(info.sha))
+        return Fetched(commit, partial(_read, api, info, source, folder))
+
+    return InputFile(name, str(info.sha), fetch)
 
 
 def _no_access(repo: str, error: errors.HfHubHTTPError) -> ConfigError:
@@ -34,25 +41,29 @@ def _no_access(repo: str, error: errors.HfHubHTTPError) -> ConfigError:
     )
 
 
-def _read(api: HfApi, info: DatasetInfo, source: Source, columns: Columns) -> Contents:
-    tables = []
-    # Downloaded to a folder that goes away, since a cached copy would outlive an erasure.
-    with scratch_folder() as scratch:
-        for name in _data_files(info, source, str(scratch)):
-            download = partial(
-                api.hf_hub_download, info.id, name, repo_type="dataset", revision=info.sha, cache_dir=scratch
-            )
-            try:
-                path = Path(str(with_retries(download)))
-            except errors.HfHubHTTPError as error:
-                raise _no_access(info.id, error) from error
-            # Our own readers, because load_dataset turns the answers "NA" and "None" into nulls.
-            tables += [replace(table, part=name) for table in read_path(path, columns, source.encoding)]
+def _read(api: HfApi, info: DatasetInfo, source: Source, folder: Path, columns: Columns) -> Contents:
+    """It is downloaded to a folder that goes away, since a cached copy would outlive an erasure."""
+    names, classes = _layout(info, source, str(folder))
+    parts: dict[str, Tables] = {}
+    for name in names:
+        download = partial(api.hf_hub_download, info.id, name, repo_type="dataset", revision=info.sha, cache_dir=folder)
+        try:
+            path = Path(str(with_retries(download))).resolve()
+        except errors.HfHubHTTPError as error:
+            raise _no_access(info.id, error) from error
+        # Our own readers, because load_dataset turns the answers "NA" and "None" into nulls.
+        parts[name] = read_tables(name, path, columns, source.encoding, folder)
+
+    def tables() -> Iterator[Table]:
+        for name, read in parts.items():
+            yield from (replace(table, part=name, cells=with_class_names(table.cells, classes)) for table in read)
+
     stated = info.card_data.get("license") if info.card_data else None
     return Contents(tables, [stated] if isinstance(stated, str) else list(stated or []))
 
 
-def _data_files(info: DatasetInfo, source: Source, scratch: str) -> list[str]:
+def _layout(info: DatasetInfo, source: Source, scratch: str) -> tuple[list[str], dict[str, list[str]]]:
+    """The split's files, and the names of each ClassLabel that the card declares."""
     import datasets
 
     datasets.config.USE_PARQUET_EXPORT = False  # a call to another server, with a 100 s timeout
@@ -65,4 +76,6 @@ def _data_files(info: DatasetInfo, source: Source, scratch: str) -> list[str]:
     splits = builder.config.data_files
     if source.split not in splits:
         raise InputError(f"There is no split {source.split}. Set `split` to one of {', '.join(splits)}.")
-    return [url.partition(f"@{info.sha}/")[2] for url in splits[source.split]]
+    features = builder.info.features or {}
+    classes = {name: kind.names for name, kind in features.items() if isinstance(kind, datasets.ClassLabel)}
+    return [url.partition(f"@{info.sha}/")[2] for url in splits[source.split]], classes

@@ -1,94 +1,76 @@
-"""A file's bytes to tables, by its suffix."""
+"""A file to tables, by its suffix. It trusts nothing to end or to fit in memory, so `reader_process` runs it."""
 
 import gzip
-import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path, PurePosixPath
+from pkgutil import resolve_name
+from tempfile import NamedTemporaryFile
 
-import charset_normalizer
-import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
-
+from cefrflow.batches import row_bytes
 from cefrflow.config.settings import Columns
-from cefrflow.errors import InputError
-from cefrflow.sources.delimited import read_delimited
-from cefrflow.sources.office import read_document, read_workbook
-from cefrflow.sources.records import read_records
-from cefrflow.sources.tables import MOST_UNPACKED_BYTES, Table, require_size, require_width
+from cefrflow.errors import InputError, is_out_of_room
+from cefrflow.sources.decoding import decoded
+from cefrflow.sources.formats.archive import read_archive
+from cefrflow.sources.limits import Allowance, require_length
+from cefrflow.sources.mending import mended
+from cefrflow.sources.tables import Job, Table
 
-_FORMATS = "CSV, TSV, XLSX, JSON, JSON Lines, Parquet, TXT or DOCX"
+_FORMATS = "CSV, TSV, XLSX, XLS, ODS, JSON, JSON Lines, Parquet, TXT, DOCX, ODT, RTF, PDF, HTML or ZIP"
+# By name, so that only the libraries that are needed are loaded.
+_OF_BYTES = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "workbook:read_workbook"),
+    **{f".{kind}": f"{kind}:read_{kind}" for kind in ("parquet", "docx", "odt", "rtf", "pdf")},
+}
+_OF_TEXT = {
+    **dict.fromkeys((".csv", ".tsv"), "delimited:read_delimited"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "records:read_lines"),
+    **dict.fromkeys((".html", ".htm"), "web_page:read_web_page"),
+    ".json": "records:read_records",
+    ".txt": "plain:read_plain",
+}
+_MOST_LAYERS = 3  # of ZIP and gzip
 
 
-@contextmanager
-def naming(path: Path | str) -> Iterator[None]:
-    """Says which file a fault is in."""
+def read_file(name: str, path: Path, columns: Columns, encoding: str | None, scratch: Path) -> Iterator[Table]:
+    size, rows = path.stat().st_size, 0
+    job = Job(columns, encoding, scratch, packed=Allowance(size), cells=Allowance(size))
+    for table in _read(name, path, job):
+        job.cells.spend(int(row_bytes(table.cells).sum()) - 15 * table.cells.height * table.cells.width)
+        require_length(rows := rows + len(table.rows))
+        if len((table := mended(table, columns)).rows):
+            yield table
+
+
+def _read(name: str, path: Path, job: Job, layers: int = 0) -> Iterator[Table]:
     try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error.message}", error.quoting) from error
-
-
-def read_path(path: Path, columns: Columns, encoding: str | None = None) -> list[Table]:
-    require_size(path.stat().st_size)
-    return read_bytes(path.name, path.read_bytes(), columns, encoding)
-
-
-def read_bytes(name: str, data: bytes, columns: Columns, encoding: str | None = None) -> list[Table]:
-    """One table for each sheet that has rows."""
-    try:
-        return [table for table in _read(PurePosixPath(name.lower()), data, columns, encoding) if len(table.rows)]
-    except (InputError, MemoryError):
+        yield from _reader(PurePosixPath(name.lower()), layers)(path, job)
+    except (InputError, MemoryError, ImportError, KeyboardInterrupt, GeneratorExit):
         raise
-    except (
-        Exception,
-        pl.exceptions.PanicException,
-    ) as error:  # only the bytes can be at fault, in too many ways to list
+    except BaseException as error:  # the bytes can be at fault in too many ways to list, Rust's panics among them
+        if is_out_of_room(error):
+            raise
         raise InputError(f"The file is damaged or incomplete ({type(error).__name__}). Save it again.") from error
 
 
-def _read(name: PurePosixPath, data: bytes, columns: Columns, encoding: str | None) -> list[Table]:
-    if name.suffix == ".gz":
-        name, data = name.with_suffix(""), gzip.GzipFile(fileobj=io.BytesIO(data)).read(MOST_UNPACKED_BYTES + 1)
-        require_size(len(data), MOST_UNPACKED_BYTES, "Unpacked, the file")
-    match name.suffix:
-        case ".xlsx" | ".xlsm":
-            return read_workbook(data, columns)
-        case ".parquet":
-            return [_read_parquet(data)]
-        case ".docx":
-            return [_essay(read_document(data))]
-        case ".txt":
-            return [_essay(_decode(data, encoding))]
-        case ".csv" | ".tsv":
-            return [read_delimited(content, columns)] if (content := _decode(data, encoding)).strip() else []
-        case ".json" | ".jsonl" | ".ndjson":
-            return [read_records(content, columns)] if (content := _decode(data, encoding)).strip() else []
-    raise InputError(f"Files of type {name.suffix or '(none)'} cannot be read. Save it as {_FORMATS}.")
+def _reader(name: PurePosixPath, layers: int) -> Callable[[Path, Job], Iterator[Table]]:
+    if name.suffix in (".zip", ".gz"):
+        if layers == _MOST_LAYERS:
+            raise InputError("The file is packed too many times over. Unpack it.")
+        inner = partial(_read, layers=layers + 1)
+        return partial(read_archive, read=inner) if name.suffix == ".zip" else partial(_gunzipped, name.stem, inner)
+    if not (named := (_OF_BYTES | _OF_TEXT).get(name.suffix)):
+        # What follows the last dot in a name can be anything, even a pupil's surname.
+        kind = name.suffix if 1 < len(name.suffix) < 7 else "(none)"
+        raise InputError(f"Files of type {kind} cannot be read. Save it as {_FORMATS}.")
+    read: Callable[..., Iterator[Table]] = resolve_name(f"cefrflow.sources.formats.{named}")
+    return partial(decoded, read) if name.suffix in _OF_TEXT else read
 
 
-def _decode(data: bytes, encoding: str | None) -> str:
-    # Left to choose among all code pages, it reads Swedish as Czech or Chinese.
-    choices = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(data, cp_isolation=choices, threshold=10, preemptive_behaviour=False).best()
-    if match is None or "\0" in str(match):
-        raise InputError(
-            f"The file has NUL bytes, or is not text in {', '.join(choices)}. Save it as UTF-8, or set `encoding`."
-        )
-    return str(match)
-
-
-def _essay(text: str) -> Table:
-    no_problem = pl.Series("problem", [None], pl.String)
-    return Table(pl.DataFrame({"text": [text]}), pl.Series("row", [1]), no_problem, has_columns=False)
-
-
-def _read_parquet(data: bytes) -> Table:
-    file = pq.ParquetFile(pa.BufferReader(data))
-    require_width(len(file.schema_arrow))
-    unpacked = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-    require_size(unpacked, MOST_UNPACKED_BYTES, "Unpacked, the file")
-    table = file.read()
-    table.validate(full=True)  # polars takes strings on trust
-    return Table.of(pl.DataFrame(table), range(1, len(table) + 1))
+def _gunzipped(name: str, read: Callable[[str, Path, Job], Iterator[Table]], path: Path, job: Job) -> Iterator[Table]:
+    with gzip.open(path) as packed, NamedTemporaryFile(dir=job.scratch) as copy:
+        while piece := packed.read(1 << 20):
+            job.packed.spend(len(piece))
+            copy.write(piece)
+        copy.flush()
+        yield from read(name, Path(copy.name), job)

@@ -7,7 +7,7 @@ from cefrflow.store.schemas import ERASED_REASON
 from cefrflow.store.store import Store
 from cefrflow.store.summary_file import SummaryFile
 from cefrflow.store.table import Table, retrying
-from cefrflow.store.views import file_rows, model_input, regrouped_rows, with_reviews
+from cefrflow.store.views import file_rows, model_input, pages_of, with_reviews
 
 
 def blanked(documents: pl.DataFrame, erased: pl.Series) -> pl.DataFrame:
@@ -79,16 +79,13 @@ def drop_unused_reviews(store: Store) -> Table:
     """Reviews are opened first, so one that was just added has its text in view."""
     reviews, texts = store.reviews(), store.texts().scan()
     made = reviews.scan().select("id", "wording", "reviewed_at").collect()
-    key = ["id", "reviewed_at"]  # not `wording`, since Delta's log quotes what was deleted
-    reviews.delete(made.select(key).join(with_reviews(texts, made).select(key).collect(), on=key, how="anti"))
+    reviews.delete(made.join(with_reviews(texts, made).select(made.columns).collect(), on=made.columns, how="anti"))
     return reviews
 
 
 def _keep_only(table: Table, used: pl.LazyFrame) -> Table:
     (key,) = used.collect_schema()
-    if (unused := table.scan().select(key).join(used, on=key, how="anti").collect()).height:
-        # Delta's log quotes the least and greatest key, and a text's hash would confirm a guess at the text.
-        table.delete(pl.concat([unused, pl.DataFrame({key: ["", "~"]})]))
+    table.delete(table.scan().select(key).join(used, on=key, how="anti").collect())
     return table
 
 
@@ -103,6 +100,6 @@ def _purge_files(store: Store, erasures: Erasures, emptied: pl.Series) -> None:
         store.note_erased_ids(stale["document_id"].drop_nulls())
         holding = files.scan().join(stale.lazy(), on="name", how="semi").collect()
         rows = file_rows(holding.lazy()).collect()
-        regrouped = blanked(rows, is_erased(rows)).group_by("name").agg(regrouped_rows())
-        files.upsert(holding.drop("rows").join(regrouped, on="name"), "name")
+        pages = pages_of(blanked(rows, is_erased(rows)))
+        files.upsert(holding.drop("rows").unique("name").join(pages, on="name"), "name")
     files.sweep()

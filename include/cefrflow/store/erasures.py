@@ -13,7 +13,9 @@ import polars as pl
 from cefrflow.hashing import hash_settings
 from cefrflow.marks import Kind, Mark
 from cefrflow.sources.documents import hashes
-from cefrflow.sources.rows import WORDS, sentence_rows
+from cefrflow.sources.mending import letters
+from cefrflow.sources.rows import WORDS, sentence_rows, whole_rows
+from cefrflow.sources.sentences import LANGUAGES
 from cefrflow.store.schemas import MARKS
 from cefrflow.store.table import Table
 
@@ -68,6 +70,29 @@ class Erasures:
         sentences = self._matched(self._sentences(rows), "sentence_id", "id")
         return {*self._of_words("answer", whole), *self._of_words("sentence", sentences)} - self.marks
 
+    def recut(self, documents: pl.DataFrame, as_read: pl.Series, language: str) -> set[Mark]:
+        """Marks of the documents' sentences that overlap one which was erased when they were read or split otherwise.
+
+        `as_read` are the texts that they had then.
+        """
+        if not self._cuts_sentences:
+            return set()
+        now = whole_rows(documents.select("document_id", "learner", "text")).with_row_index("revision")
+        pieces = self._sentences(now.with_columns(text=as_read, same=as_read == now["text"]))
+        erased = pl.concat([self._matched(pieces, "sentence_id", "id"), self._matched(pieces, "sentence", "text")])
+        erased = erased.select(pl.exclude("text"), old=letters(erased["text"]))
+        sentences = sentence_rows(now.join(erased, on="revision", how="semi"), language)
+        pairs = sentences.with_columns(new=letters(sentences["text"])).join(erased, on="revision", suffix="_erased")
+        by_place = (pl.col("start") < pl.col("end_erased")) & (pl.col("start_erased") < pl.col("end"))
+        old, new = pl.col("old"), pl.col("new")
+        by_letters = old.str.contains(new, literal=True) | new.str.contains(old, literal=True)
+        overlapping = pairs.filter(pl.when("same").then(by_place).otherwise(by_letters))
+        return set(self._of_words("sentence", overlapping)) - self.marks
+
+    @cached_property
+    def _cuts_sentences(self) -> bool:
+        return any(mark.kind in ("sentence", "sentence_id") for mark in self.marks)
+
     def _of_words(self, kind: Kind, found: pl.DataFrame) -> Iterator[Mark]:
         found = found.filter(WORDS != "")
         for value, learner, spared in zip(
@@ -76,12 +101,12 @@ class Erasures:
             yield Mark(kind, value, learner, tuple(spared))
 
     def _sentences(self, rows: pl.DataFrame) -> pl.DataFrame:
-        if not any(mark.kind in ("sentence", "sentence_id") for mark in self.marks):
+        """A whole row is split by every language's rules, since any of them may have given the erased sentence."""
+        if not self._cuts_sentences:
             return rows.clear()
-        whole = pl.col("start").is_null()
-        return pl.concat(
-            [rows.filter(~whole), sentence_rows(rows.filter(whole).drop_nulls("text")).select(rows.columns)]
-        )
+        whole = rows.filter(pl.col("start").is_null()).drop_nulls("text")
+        pieces = pl.concat(sentence_rows(whole, language).select(rows.columns) for language in LANGUAGES)
+        return pl.concat([rows.drop_nulls("start"), pieces.unique()])
 
     def _named(self, rows: pl.DataFrame) -> pl.DataFrame:
         by_learner = rows.join(self._of_kind("learner").select("learner", "spared"), on="learner")

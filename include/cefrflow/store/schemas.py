@@ -4,6 +4,8 @@ import pyarrow as pa
 
 FORMAT_VERSION = 2
 CURRENT, REPLACED, REMOVED = "current", "replaced", "removed"
+MISREAD = "misread"  # removed, because an earlier release read it wrongly
+LEFT = [REMOVED, MISREAD]
 ERASED_REASON = "erased on request"
 
 STATE = pa.schema([("key", pa.string()), ("value", pa.string())])
@@ -26,6 +28,7 @@ FILE_ROW = pa.struct(
         ("reason", pa.string()),
     ]
 )
+# A file has one row or more, which differ only in `rows`.
 FILES = pa.schema(
     [
         ("name", pa.string()),

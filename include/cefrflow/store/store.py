@@ -63,8 +63,7 @@ class Store:
         return Table(f"{self.root}/texts", schemas.TEXTS, ["day", "revision", "mirror"])
 
     def results(self) -> Table:
-        # Small row groups let vectors be read in bounded memory.
-        return Table(f"{self.root}/results", schemas.RESULTS, ["computed_at"], "fingerprint", rows_per_group=4096)
+        return Table(f"{self.root}/results", schemas.RESULTS, ["computed_at"], "fingerprint")
 
     def languages(self) -> Table:
         return Table(f"{self.root}/languages", schemas.LANGUAGES, ["language"])

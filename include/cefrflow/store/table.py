@@ -3,24 +3,29 @@
 import logging
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import polars as pl
 import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable, WriterProperties, write_deltalake
+import pyarrow.dataset as ds
+from deltalake import CommitProperties, DeltaTable
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from deltalake.transaction import AddAction, RemoveAction
 
 from cefrflow.errors import StoreError
 from cefrflow.store.access import file_system, storage_options
+from cefrflow.store.data_files import write_data_files
 
 log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 _ATTEMPTS = 30
+_BATCH_ROWS = 32_768
+_SMALL_FILE_BYTES = 16 << 20
 _STAMP = "cefrflow.stamp"
 _UNLESS_OVERTAKEN = CommitProperties(max_commit_retries=0)
 
@@ -41,16 +46,9 @@ def retrying(transaction: Callable[[], _Result]) -> _Result:
 class Table:
     """One version of the table. Its own writes move it on; other writers' do not."""
 
-    def __init__(
-        self,
-        uri: str,
-        schema: pa.Schema,
-        statistics: Sequence[str],
-        partition: str | None = None,
-        rows_per_group: int | None = None,
-    ) -> None:
+    def __init__(self, uri: str, schema: pa.Schema, statistics: Sequence[str], partition: str | None = None) -> None:
         self.uri, self.schema, self._partition = uri, schema, partition
-        self._writing = WriterProperties(compression="ZSTD", compression_level=1, max_row_group_size=rows_per_group)
+        self._statistics = statistics
         # The log outlives an erasure, and by default it holds each column's least and greatest value.
         self._properties = {"delta.dataSkippingStatsColumns": ",".join(statistics)}
         self._options = storage_options(uri)
@@ -89,33 +87,55 @@ class Table:
     def scan(self) -> pl.LazyFrame:
         return pl.scan_delta(self._delta) if self._delta else pl.LazyFrame(schema=pl.Schema(self.schema))
 
-    def batches(self, columns: list[str], where: Any, rows: int) -> Iterator[pa.RecordBatch]:
+    def batches(self, columns: list[str], where: Any = None, rows: int = _BATCH_ROWS) -> Iterator[pa.RecordBatch]:
         """Streams, holding one row group at a time."""
-        if self._delta:
-            dataset = self._delta.to_pyarrow_dataset()
-            for file in dataset.get_fragments(where):
-                for group in file.split_by_row_group(where, schema=dataset.schema):
-                    yield from group.to_batches(dataset.schema, columns, where, batch_size=rows, use_threads=False)
+        for file in self._fragments(where):
+            yield from self._batches_of(file, columns, where, rows)
 
-    def append(self, rows: pl.DataFrame | pa.Table) -> None:
-        self._write(rows, "append")
+    def frames(self, columns: list[str], where: Any = None) -> Iterator[pl.DataFrame]:
+        """The first is empty, so there is always one."""
+        yield pl.DataFrame(schema=pl.Schema(self.schema)).select(columns)
+        yield from map(pl.DataFrame, self.batches(columns, where))
+
+    def append(self, rows: pl.DataFrame) -> None:
+        parts = rows.partition_by(self._partition) if self._partition else [rows]
+        self._commit(action for part in parts for action in self._write([part]))
 
     def overwrite(self, rows: pl.DataFrame) -> None:
-        self._write(rows, "overwrite")
+        self._commit(chain(map(_removal, self._sizes), self._write([rows])))
 
     def upsert(self, rows: pl.DataFrame, *key: str) -> None:
-        self._merge(self._conformed(rows), key).when_matched_update_all().when_not_matched_insert_all().execute()
+        self.replace([rows.select(key)], [rows])
 
     def delete(self, keys: pl.DataFrame) -> None:
-        """Deletes the rows that equal one of `keys` in its columns."""
         if keys.height:
-            schema = pa.schema(self.schema.field(name) for name in keys.columns)
-            self._merge(keys.unique().to_arrow().cast(schema), keys.columns).when_matched_delete().execute()
+            self.replace([keys], [])
+
+    def replace(self, keys: Iterable[pl.DataFrame], rows: Iterable[pl.DataFrame]) -> None:
+        """In one commit, deletes the rows that equal one of `keys` in its columns, and adds `rows`.
+
+        `keys` are gone through once for each data file.
+        """
+        actions: list[AddAction | RemoveAction] = []
+        for file in self._fragments() if any(some.height for some in keys) else ():
+            columns = next(iter(keys)).columns
+            held = pl.DataFrame(file.to_table(self.schema, columns, use_threads=False)).with_row_index("at")
+            leaving = pl.concat(held.join(some, on=columns, how="semi")["at"] for some in keys)
+            if len(leaving):
+                actions += [_removal(file.path), *self._write(self._rows_of(file, leaving))]
+        self._commit(chain(actions, self._write(rows)))
 
     def compact(self) -> None:
-        self._written.optimize.compact(
-            max_concurrent_tasks=1, writer_properties=self._writing, commit_properties=_UNLESS_OVERTAKEN
-        )
+        small: dict[str, list[ds.Fragment]] = {}
+        sizes = self._sizes
+        for file in self._fragments():
+            if sizes[file.path] < _SMALL_FILE_BYTES:
+                small.setdefault(file.path.rpartition("/")[0], []).append(file)
+        actions: list[AddAction | RemoveAction] = []
+        for files in (files for files in small.values() if len(files) > 1):
+            oldest_first = chain.from_iterable(map(self._rows_of, reversed(files)))
+            actions += [*(_removal(file.path) for file in files), *self._write(oldest_first)]
+        self._commit(actions)
         self._written.create_checkpoint()
 
     def vacuum(self, older_than_hours: int) -> None:
@@ -183,18 +203,34 @@ class Table:
         fs, root = file_system(self.uri)
         return fs, [path for path in fs.find(root) if "/_delta_log/" not in path]
 
-    def _write(self, rows: pl.DataFrame | pa.Table, mode: Literal["append", "overwrite"]) -> None:
-        options: dict[str, Any] = {"writer_properties": self._writing, "commit_properties": _UNLESS_OVERTAKEN}
-        write_deltalake(self._written, self._conformed(rows), mode=mode, **options)
+    def _fragments(self, where: Any = None) -> Iterable[ds.Fragment]:
+        return self._delta.to_pyarrow_dataset(schema=self.schema).get_fragments(where) if self._delta else ()
 
-    def _merge(self, rows: pa.Table, key: Sequence[str]) -> Any:
-        same_key = " and ".join(f'old."{column}" = new."{column}"' for column in key)
-        return self._written.merge(
-            rows, same_key, "new", "old", writer_properties=self._writing, commit_properties=_UNLESS_OVERTAKEN
-        )
+    def _batches_of(self, file: ds.Fragment, columns: list[str], where: Any, rows: int) -> Iterator[pa.RecordBatch]:
+        for group in file.split_by_row_group(where, schema=self.schema):
+            yield from group.to_batches(self.schema, columns, where, batch_size=rows, use_threads=False)
 
-    def _conformed(self, rows: pl.DataFrame | pa.Table) -> pa.Table:
-        arrow = rows.to_arrow() if isinstance(rows, pl.DataFrame) else rows
-        # Slices keep each chunk's strings under Arrow's 2 GiB.
-        batches = arrow.select(self.schema.names).to_batches(max_chunksize=4096)
-        return pa.Table.from_batches([batch.cast(self.schema) for batch in batches], self.schema)
+    def _rows_of(self, file: ds.Fragment, leaving: pl.Series | None = None) -> Iterator[pl.DataFrame]:
+        start = 0
+        for batch in self._batches_of(file, self.schema.names, None, _BATCH_ROWS):
+            rows, at = pl.DataFrame(batch), pl.int_range(start, start := start + len(batch), dtype=pl.UInt32)
+            yield rows if leaving is None else rows.filter(~at.is_in(leaving.implode()))
+
+    def _write(self, frames: Iterable[pl.DataFrame]) -> Iterator[AddAction]:
+        """The frames are all of one partition."""
+        filled = (frame for frame in frames if frame.height)
+        for first in filled:
+            partition = {self._partition: first[self._partition][0]} if self._partition else {}
+            _ = self._written  # data files with no log would look like a damaged table
+            yield from write_data_files(self.uri, chain([first], filled), self.schema, self._statistics, partition)
+
+    def _commit(self, actions: Iterable[AddAction | RemoveAction]) -> None:
+        if listed := list(actions):
+            self._written.create_write_transaction(
+                listed, "append", self.schema, self._partition, commit_properties=_UNLESS_OVERTAKEN
+            )
+            self._written.load_as_version(self.version + 1)
+
+
+def _removal(path: str) -> RemoveAction:
+    return RemoveAction(path, True, time.time_ns() // 10**6)

@@ -8,9 +8,11 @@ import polars as pl
 
 from cefrflow.annotators import flags
 from cefrflow.store.erasures import Erasures, covered_texts
-from cefrflow.store.schemas import CURRENT, ERASED_REASON, FILE_ROW, REMOVED
+from cefrflow.store.schemas import CURRENT, ERASED_REASON, FILE_ROW, LEFT
 from cefrflow.store.store import Store
 from cefrflow.store.table import Table
+
+_ROWS_ON_A_PAGE = 10_000
 
 
 def model_input(*, reads_question: bool) -> pl.Expr:
@@ -36,7 +38,7 @@ def unerased_texts(texts: Table, erasures: Erasures) -> pl.LazyFrame:
 
 
 def standing_texts(texts: Table, erasures: Erasures) -> pl.LazyFrame:
-    return unerased_texts(texts, erasures).filter(pl.col("status") != REMOVED)
+    return unerased_texts(texts, erasures).filter(~pl.col("status").is_in(LEFT))
 
 
 def standing_reviews(reviews: Table) -> pl.DataFrame:
@@ -113,9 +115,10 @@ def file_rows(files: pl.LazyFrame) -> pl.LazyFrame:
     return listed.explode("rows").unnest("rows")
 
 
-def regrouped_rows() -> pl.Expr:
-    """The inverse of `file_rows`, as an aggregation over each file's name."""
-    return pl.struct(field.name for field in FILE_ROW).alias("rows")
+def pages_of(rows: pl.DataFrame) -> pl.DataFrame:
+    """The inverse of `file_rows`. A long file takes several rows of the table, so that none must be held whole."""
+    page = (pl.int_range(pl.len()).over("name") // _ROWS_ON_A_PAGE).alias("page")
+    return rows.group_by("name", page).agg(rows=pl.struct(field.name for field in FILE_ROW)).drop("page")
 
 
 def finding(reason: str) -> str:
@@ -141,7 +144,7 @@ class Reject:
 def rejects(store: Store, failed: pl.DataFrame | None = None) -> pl.DataFrame:
     """The rejects of the files that are there now, with Reject's columns. `failed` are texts that a model failed on."""
     present = store.files().scan().filter("present")
-    whole = present.filter(pl.col("problem").is_not_null()).select("name", reason="problem")
+    whole = present.filter(pl.col("problem").is_not_null()).select("name", reason="problem").unique()
     rows = file_rows(present.filter(pl.col("problem").is_null()))
     found = [rows.filter(pl.col("reason") != ERASED_REASON), whole]
     if failed is not None and failed.height:

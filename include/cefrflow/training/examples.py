@@ -1,8 +1,10 @@
 """Labelled texts, from files, a Hub dataset or a pipeline's store."""
 
+import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,22 +13,25 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from cefrflow.annotators.flags import MOST_CHARACTERS
-from cefrflow.annotators.scales import Numbers, Places, Scale
+from cefrflow.annotators.scales import LEVEL_SCALE, Numbers, Places, Scale
 from cefrflow.column_names import find_column, matching, missing_column
 from cefrflow.config.settings import Columns, Pipeline, Source
 from cefrflow.errors import ConfigError, InputError, TransientError
+from cefrflow.levels import is_number, mapped_label
 from cefrflow.publishing.manifest import MANIFEST
-from cefrflow.sources.columns import as_text
-from cefrflow.sources.documents import role_cells
+from cefrflow.scratch import scratch_folder
+from cefrflow.sources.columns import as_text, role_cells
 from cefrflow.sources.hub import hub_dataset
 from cefrflow.sources.listing import StillChanging, list_path
-from cefrflow.sources.reading import naming, read_path
+from cefrflow.sources.reader_process import naming, read_path
 from cefrflow.sources.tables import Table
 from cefrflow.training.splits import gist, groups_of
 
+log = logging.getLogger(__name__)
 Origin = str | Path | Pipeline
 # Unlike a pipeline's, these are found unasked: here they only keep a learner's texts together.
 _LEARNER_NAMES = ("learner", "learner_id", "student", "student_id")
+NUMBERS_NEED_LABELS = "Numbers count as levels only with a mapping, since 1 can be best or worst: --labels 1=A1,2=A2."
 
 
 @dataclass(frozen=True)
@@ -70,21 +75,29 @@ def read_tables(origin: str | Path, columns: Columns, encoding: str | None = Non
         raise InputError(f"There is no file at {origin}.")
     for file in files:
         try:
-            with naming(file.name):
-                tables = file.fetch().parse(columns).tables
+            with naming(file.name), scratch_folder() as scratch:
+                tables = list(file.fetch(scratch).parse(columns).tables())
         except StillChanging:
             raise TransientError(f"{file.name} is still being written. Try again when it is whole.") from None
         yield file.name, tables
 
 
-def read_examples(origins: Sequence[Origin], columns: Columns, scale: Scale, encoding: str | None = None) -> Examples:
+def read_examples(
+    origins: Sequence[Origin],
+    columns: Columns,
+    scale: Scale,
+    encoding: str | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> Examples:
     """A row with no usable text or label is skipped and counted."""
-    usable, count = [], 0
+    usable, count, numbers = [], 0, False
+    place = cache(lambda label: scale.place(mapped_label(label, labels or {})))
     for frame in (frame for origin in origins for frame in _frames(origin, columns, encoding)):
         count += frame.height
         for row in frame.iter_rows(named=True):
-            label, reviewed = scale.place(row["label"]), scale.place(row["reviewed_label"])
-            grade, low = (label, scale.place(row.get("label_low"))) if reviewed is None else (reviewed, None)
+            label, reviewed = place(row["label"]), scale.place(row["reviewed_label"])
+            numbers = numbers or (label is None and scale is LEVEL_SCALE and is_number(row["label"]))
+            grade, low = (label, place(row.get("label_low"))) if reviewed is None else (reviewed, None)
             if grade is None or row.get("problem") or not 0 < len(row["text"]) <= MOST_CHARACTERS:
                 continue
             low, high = sorted([grade, grade if low is None else low])
@@ -93,7 +106,7 @@ def read_examples(origins: Sequence[Origin], columns: Columns, scale: Scale, enc
     if not usable:
         raise InputError(
             f"0 of {count:,} rows have a text and a {scale.noun} from {scale.names[0]} to {scale.names[-1]}. "
-            "Check the label column, and the grader's kind."
+            + (NUMBERS_NEED_LABELS if numbers else "Check the label column, and the grader's kind.")
         )
     texts, questions, truth, lows, learners, is_random = map(list, zip(*usable, strict=True))
     groups = groups_of([gist(text) for text in texts], learners)
@@ -108,7 +121,10 @@ def _frames(origin: Origin, columns: Columns, encoding: str | None) -> Iterator[
         return
     for name, tables in read_tables(origin, columns, encoding):
         with naming(name):
-            frames = [_roles(table, columns) for table in tables]
+            frames = [_roles(table, columns) for table in tables if not table.is_unnumbered]
+        for table in tables:
+            if table.is_unnumbered:
+                log.warning("Left out %s, %s: %s", name, table.part, table.problems[0])
         yield from frames
 
 
@@ -130,5 +146,5 @@ def _roles(table: Table, columns: Columns) -> pl.DataFrame:
     if label and not columns.label and label in ("level", "band") and "needs_review" in header:
         raise InputError(f"Its {label} column is a model's own grade. Name the true one with --label-column.")
     roles = [role_cells(table, role, columns) for role in ("text", "question", "label")]
-    learner = role_cells(table, "learner", columns) if columns.learner else optional(*_LEARNER_NAMES)
+    learner = role_cells(table, "learner", columns) if columns.learner or table.learner else optional(*_LEARNER_NAMES)
     return pl.DataFrame([table.problems, *roles, learner, optional("label_low"), optional("reviewed_label")])

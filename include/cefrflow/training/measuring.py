@@ -1,7 +1,7 @@
 """`calibrate` and `evaluate`: an existing model on the user's labels."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -40,10 +40,12 @@ def calibrate(
     columns: Columns | None = None,
     encoding: str | None = None,
     progress: Progress = silently,
+    labels: Mapping[str, str] | None = None,
 ) -> Calibrated:
     """By default the file goes into the model's folder, or, for a model on the Hub, into calibrations/."""
     grader = _grader(annotator)
-    examples, checkpoints = read_examples(origins, columns or Columns(), grader.scale, encoding), grader.locate()
+    examples = read_examples(origins, columns or Columns(), grader.scale, encoding, labels)
+    checkpoints = grader.locate()
     model = checkpoints["model"]
     own = None if model.revision else Path(model.name, CALIBRATION_FILE)
     path = path or own or Path("calibrations", f"{model.name.replace('/', '--')}.json")
@@ -82,9 +84,11 @@ def evaluate(
     columns: Columns | None = None,
     encoding: str | None = None,
     progress: Progress = silently,
+    labels: Mapping[str, str] | None = None,
 ) -> evaluation.Evaluation:
     grader = _grader(annotator)
-    examples, checkpoints = read_examples(origins, columns or Columns(), grader.scale, encoding), grader.locate()
+    examples = read_examples(origins, columns or Columns(), grader.scale, encoding, labels)
+    checkpoints = grader.locate()
     rows, raw, fitted = _score(grader, checkpoints, examples, np.arange(len(examples.texts)), progress)
     if not len(rows):
         raise InputError("The model gave a grade for none of the texts.")

@@ -2,9 +2,9 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
-from cefrflow.config.settings import Section
+from cefrflow.config.settings import Labels, Section
 from cefrflow.errors import ConfigError
 
 KINDS = ("prototype", "band", "features", "probe")
@@ -34,3 +34,12 @@ class Options(Section):
             )
         except ValidationError as error:
             raise ConfigError("; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())) from None
+
+
+def parse_labels(spelled: str | None) -> dict[str, str]:
+    """`1=A1,2=A2`"""
+    pairs = [pair.rpartition("=") for pair in (spelled or "").split(",") if pair.strip()]
+    try:
+        return TypeAdapter(Labels).validate_python({given.strip(): grade.strip() for given, _, grade in pairs})
+    except ValidationError:
+        raise ConfigError("labels: write each label with its level or band, such as 1=A1,2=A2.") from None

@@ -1,7 +1,7 @@
 """The steering probe: one class-weighted linear layer on a vectors dataset."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +12,11 @@ from cefrflow.annotators.scales import LEVEL_SCALE, Numbers
 from cefrflow.config.settings import Columns, Pipeline
 from cefrflow.errors import InputError
 from cefrflow.hashing import hash_each
-from cefrflow.levels import LEVELS
+from cefrflow.levels import LEVELS, is_number, mapped_label
 from cefrflow.pipeline.dataset import dataset_tables
 from cefrflow.sources.columns import as_text
 from cefrflow.training.conformal import fit_temperature
-from cefrflow.training.examples import Examples, Origin, read_tables
+from cefrflow.training.examples import NUMBERS_NEED_LABELS, Examples, Origin, read_tables
 from cefrflow.training.logistic import fit_logistic
 from cefrflow.training.metrics import agreement, confusion
 from cefrflow.training.splits import cross, folds_of, groups_of
@@ -42,7 +42,7 @@ class Vectors(Examples):
         return self.tokens
 
 
-def read_vectors(origins: Sequence[Origin], columns: Columns) -> Vectors:
+def read_vectors(origins: Sequence[Origin], columns: Columns, labels: Mapping[str, str] | None = None) -> Vectors:
     label = columns.label or "cefr_level"
     frames = [frame for origin in origins for frame in _frames(origin)]
     if not frames or not all(
@@ -58,11 +58,11 @@ def read_vectors(origins: Sequence[Origin], columns: Columns) -> Vectors:
     models = every["model"].drop_nulls().unique().to_list() if "model" in every else []
     if len(models) > 1 or every[_VECTOR].list.len().n_unique() > 1:
         raise InputError("The vectors come from more than one model. A probe belongs to one.")
-    rows = every.with_columns(place=pl.Series(map(LEVEL_SCALE.place, every["label"]), dtype=pl.Int64)).drop_nulls(
-        "place"
-    )
+    places = [LEVEL_SCALE.place(mapped_label(given, labels or {})) for given in every["label"]]
+    rows = every.with_columns(place=pl.Series(places, dtype=pl.Int64)).drop_nulls("place")
     if rows.is_empty():
-        raise InputError(f"No vector has a level from A1 to C2 in {label}.")
+        advice = f" {NUMBERS_NEED_LABELS}" * any(map(is_number, every["label"]))
+        raise InputError(f"No vector has a level from A1 to C2 in {label}.{advice}")
     states = rows[_VECTOR].explode().to_numpy().reshape(rows.height, -1)
     if not np.isfinite(states).all():
         raise InputError("Some vectors are not finite. Annotate the texts again.")

@@ -9,7 +9,7 @@ from cefrflow.config.loading import Config
 from cefrflow.config.settings import Columns
 from cefrflow.errors import ConfigError
 from cefrflow.training.examples import Origin
-from cefrflow.training.options import Options
+from cefrflow.training.options import Options, parse_labels
 from cefrflow.training.pushing import push, require_repo
 from cefrflow.training.train import timestamped, train
 
@@ -39,10 +39,11 @@ def train_step(config: Config, params: dict[str, Any], on_progress: Callable[[in
     columns = Columns(
         **{role: params.get(f"{role}_column") or None for role in ("text", "question", "label", "learner")}
     )
+    labels = parse_labels(params.get("labels"))
     folder = start / "models" / params["name"] if params.get("name") else timestamped(start / "models", kind)
     if repo:
         require_repo(repo, public=bool(params.get("public")))
-    trained = train(kind, origins, folder, options, columns, progress=lambda _stage, _total: on_progress)
+    trained = train(kind, origins, folder, options, columns, progress=lambda _stage, _total: on_progress, labels=labels)
     return Outcome(
         folder=str(folder),
         texts=trained.examples,

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from importlib import import_module
@@ -44,6 +44,7 @@ def train(
     columns: Columns | None = None,
     encoding: str | None = None,
     progress: Progress = silently,
+    labels: Mapping[str, str] | None = None,
 ) -> Trained:
     options, columns = options or Options(), columns or Columns()
     trainer, scale = _trainer(kind, options), BAND_SCALE if kind == "band" else LEVEL_SCALE
@@ -51,7 +52,9 @@ def train(
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ConfigError(f"{folder} exists already. Name a new folder, or delete that one.")
     examples = (
-        trainer.read_vectors(origins, columns) if kind == "probe" else read_examples(origins, columns, scale, encoding)
+        trainer.read_vectors(origins, columns, labels)
+        if kind == "probe"
+        else read_examples(origins, columns, scale, encoding, labels)
     )
     if len(set(examples.texts) or examples.truth) < _FEWEST_TEXTS or len(set(examples.truth)) < 2:
         raise InputError(

@@ -1,0 +1,79 @@
+"""One file's documents: as they read now, and as they would have read in other ways."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from cefrflow.config.settings import Pipeline
+from cefrflow.errors import InputError
+from cefrflow.levels import is_number, mapped_label
+from cefrflow.pipeline.ways import Way, Ways
+from cefrflow.sources.dates import AMBIGUOUS
+from cefrflow.sources.documents import NO_DOCUMENTS, Documents, stated_licenses
+from cefrflow.sources.listing import Contents
+from cefrflow.sources.tables import Table
+
+_OTHERWISE = ["part", "row", "document_id", "content", "learner", "date", "reason"]
+# `text` is null unless it was `misread`, and so may differ.
+NONE_OTHERWISE = NO_DOCUMENTS.select(*_OTHERWISE, "text", misread=pl.lit(None, pl.Boolean)).clear()
+NUMBERS_FOR_LEVELS = "its labels are numbers, which count as levels only if the source's `labels` maps them"
+
+
+@dataclass
+class FileDocuments:
+    """`licenses` and `has_unmapped_numbers` are known once it has been gone through."""
+
+    pipeline: Pipeline
+    contents: Contents
+    way: Way
+    ways: Ways
+    licenses: set[str] = field(default_factory=set)
+    has_unmapped_numbers: bool = False
+
+    def __iter__(self) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        zone, basis, way = ZoneInfo(self.pipeline.timezone), self.ways.basis, self.way
+
+        @cache
+        def reader(other: Way, _for: str) -> Documents:
+            columns = other.columns.model_copy(update={"text": way.columns.text})
+            return Documents(self.contents.tables, columns, other.date_order, zone, basis)
+
+        orders = [way.model_copy(update={"date_order": order}) for order in ("day_first", "month_first")]
+        self.licenses |= set(self.contents.licenses)
+        for table in self.contents.tables():
+            documents = self._labelled(reader(way, "now").of(table, self.pipeline.keep))
+            self.licenses |= stated_licenses(table)
+            others = [NONE_OTHERWISE]
+            for other in (*orders * (AMBIGUOUS in documents["reason"]), *self.ways.former):
+                with suppress(InputError):  # the file lacks one of those columns
+                    read = reader(other, "otherwise").of(
+                        table if other.learner_in_path else replace(table, learner=None)
+                    )
+                    others.append(read.select(*_OTHERWISE, text=pl.lit(None, pl.String), misread=False))
+            if table.literal:
+                with suppress(InputError):
+                    others.append(_literally(table, table.literal, reader(way, "literally")))
+            yield documents, pl.concat(others)
+
+    def _labelled(self, documents: pl.DataFrame) -> pl.DataFrame:
+        if not (labels := documents["label"].drop_nulls().unique().to_list()):
+            return documents
+        if self.way.labels:
+            grades = [mapped_label(label, dict(self.way.labels)) for label in labels]
+            return documents.with_columns(pl.col("label").replace(labels, grades))
+        if not self.pipeline.split and (numbers := list(filter(is_number, labels))):
+            (grades,) = self.pipeline.annotator.label_column(numbers).values()
+            self.has_unmapped_numbers |= grades.null_count == len(numbers) and grades.type == "string"
+        return documents
+
+
+def _literally(table: Table, literal: Table, reader: Documents) -> pl.DataFrame:
+    literal = replace(literal, part=table.part, problems=literal.problems.clear(len(literal.rows)))
+    read = reader.of(literal).select(*_OTHERWISE, "text", misread=True)
+    if not literal.is_unnumbered:
+        return read
+    return read.drop("row").join(table.rows.to_frame(), how="cross").select(read.columns)

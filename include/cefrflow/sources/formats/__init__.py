@@ -1,0 +1,1 @@
+"""A reader for each format. Each turns one file into tables."""

@@ -1,0 +1,129 @@
+"""More rows than memory holds. They wait in a temporary file that has no name, so not even a kill leaves it behind."""
+
+import io
+import math
+import os
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from tempfile import TemporaryFile
+from typing import IO, Literal
+
+import numpy as np
+import polars as pl
+
+from cefrflow.batches import BATCH_BYTES, cut
+
+SHARE_BYTES = 64 << 20
+_SIEVE_SLOTS = 1 << 26
+_Extent = tuple[int, int]
+
+
+class Spool:
+    """Gives its rows in order and in batches: always one at least, so that the columns of no rows are known."""
+
+    def __init__(self, frames: Iterable[pl.DataFrame] = ()) -> None:
+        self.height = self.size = self._waiting_size = 0
+        self._file = _FrameFile()
+        self._written: list[_Extent] = []
+        self._waiting: list[pl.DataFrame] = []
+        for frame in frames:
+            self.add(frame)
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        yield from map(self._file.read, self._written)
+        if self._waiting_size or not self._written:
+            yield pl.concat(self._waiting)
+
+    @property
+    def no_rows(self) -> pl.DataFrame:
+        return self._waiting[0].clear()
+
+    def add(self, frame: pl.DataFrame) -> None:
+        for piece, size in cut(frame):
+            self._waiting.append(piece if size else piece.clear())
+            self.height, self.size = self.height + piece.height, self.size + size
+            self._waiting_size += size
+            # A few rows that were filtered from a large frame keep all its strings alive, so their number counts too.
+            if self._waiting_size >= BATCH_BYTES // 2 or len(self._waiting) > 8:
+                self._settle()
+
+    @contextmanager
+    def all_or_none(self) -> Iterator[None]:
+        """Takes back what was added, if the block fails."""
+        before = vars(self) | {"_written": self._written.copy(), "_waiting": self._waiting.copy()}
+        try:
+            yield
+        except BaseException:
+            vars(self).update(before)
+            raise
+
+    def map(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> "Spool":
+        return Spool(map(change, self))
+
+    def filter(self, *conditions: pl.Expr | str) -> "Spool":
+        return self.map(lambda rows: rows.filter(*conditions))
+
+    def collect(self) -> pl.DataFrame:
+        return pl.concat(self)
+
+    def join(self, other: "Spool", on: list[str], how: Literal["inner", "left", "semi", "anti"] = "inner") -> "Spool":
+        """In no set order. Rows are dealt by the last of `on`, where a null matches nothing."""
+        if not other.height and how == "anti":
+            return self
+        if not self.height or (not other.height and how != "left"):
+            return Spool([self.no_rows.join(other.no_rows, on, how)])
+        pairs = aligned(on[-1], self, other)
+        return Spool(left.join(right.drop_nulls(on[-1]), on, how, nulls_equal=True) for left, right in pairs)
+
+    def may_hold(self, column: str) -> pl.Expr:
+        """True of every value that it has in `column`, and of few others. It takes 64 MB at most."""
+        slot, seen = pl.col(column).hash() % _SIEVE_SLOTS, np.zeros(_SIEVE_SLOTS, bool)
+        for rows in self:
+            seen[rows.select(slot).to_series()] = True
+        return slot.map_batches(lambda slots: pl.Series(seen[slots]), pl.Boolean, is_elementwise=True)
+
+    def _settle(self) -> None:
+        rows = pl.concat(self._waiting)
+        if self._waiting_size >= BATCH_BYTES // 2:
+            self._written.append(self._file.write(rows))
+            self._waiting, self._waiting_size = [rows.clear()], 0
+        else:
+            self._waiting = [pl.DataFrame.deserialize(io.BytesIO(rows.serialize()))]
+
+
+def aligned(key: str, *spools: Spool) -> Iterator[list[pl.DataFrame]]:
+    """A share of each spool at a time, such that all rows with one value of `key` come together, in their order."""
+    count = math.ceil(sum(spool.size for spool in spools) / SHARE_BYTES)
+    if count <= 1:
+        yield [spool.collect() for spool in spools]
+        return
+    file = _FrameFile()
+    share = pl.when(pl.col(key).is_null()).then(pl.int_range(pl.len(), dtype=pl.UInt64)).otherwise(pl.col(key).hash(1))
+    dealt: list[list[list[_Extent]]] = [[[] for _ in spools] for _ in range(count)]
+    for number, spool in enumerate(spools):
+        for rows in spool:
+            for (place,), some in rows.group_by((share % count).alias("share")):
+                dealt[place][number].append(file.write(some))
+    for extents in dealt:
+        yield [
+            pl.concat([spool.no_rows, *map(file.read, some)], rechunk=True)
+            for spool, some in zip(spools, extents, strict=True)
+        ]
+
+
+class _FrameFile:
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = TemporaryFile()  # noqa: SIM115 - closed with this object
+        weakref.finalize(self, file.close)
+        return file
+
+    def write(self, frame: pl.DataFrame) -> _Extent:
+        start, length = self._file.tell(), self._file.write(frame.serialize())
+        self._file.flush()
+        return length, start
+
+    def read(self, extent: _Extent) -> pl.DataFrame:
+        return pl.DataFrame.deserialize(io.BytesIO(os.pread(self._file.fileno(), *extent)))
