@@ -15,14 +15,16 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 import httpx2
 import numpy as np
 import polars as pl
+import psutil
 
 from cefrflow import samples
 from cefrflow.annotators.model import Scores
@@ -36,30 +38,17 @@ from cefrflow.store.store import Store
 SENTENCES = [row["text"] for row in samples.read("swedish")]
 CEFRFLOW = Path(sys.executable).with_name("cefrflow")
 FIRST_DAY = date(2025, 1, 1)
-# The peak that wait4 reports can be inherited from this process, so the worker reads its own.
-WORKER = """
-import os, re, sys
-from cefrflow import worker
-leave = os._exit
-def report(status):
-    print("PEAK", re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr, flush=True)
-    leave(status)
-os._exit = report
-worker.main()
-"""
 
 
 class Bench:
     def __init__(self, folder: Path, annotator: dict[str, str], enabled: bool = True) -> None:
         self.folder, self.config, self.count = folder, folder / "cefrflow.yaml", 0
         (folder / "inbox").mkdir(parents=True)
-        settings = {
-            "enabled": enabled,
-            "sources": [{"path": "inbox"}],
-            "columns": {"date": "day", "learner": "learner"},
-            "annotator": annotator,
-        }
-        self.config.write_text(json.dumps({"pipelines": {"bench": settings}}))
+        self.settings = {"enabled": enabled, "sources": [{"path": "inbox"}], "annotator": annotator}
+        self.configure(columns={"date": "day", "learner": "learner"})
+
+    def configure(self, **settings: Any) -> None:
+        self.config.write_text(json.dumps({"pipelines": {"bench": self.settings | settings}}))
         self.pipeline = load_config(self.config).pipeline("bench")
 
     def add(self, count: int, first_day: int, days: int) -> None:
@@ -85,17 +74,23 @@ class Bench:
                 commit_results(store, shard, inputs["input"].to_list(), [scores])
 
     def step(self, step: str, **arguments: Any) -> tuple[Any, float, float]:
-        """Its result, its seconds from process start to exit, and its peak memory in GB."""
+        """Its result, its seconds from process start to exit, and its peak memory in GB, with its child's."""
         request = {"step": step, "config": str(self.config), "pipeline": "bench", "arguments": arguments}
-        start, pipe = time.perf_counter(), subprocess.PIPE
-        with subprocess.Popen(
-            [sys.executable, "-c", WORKER], stdin=pipe, stdout=pipe, stderr=pipe, text=True
-        ) as worker:
-            assert worker.stdin and worker.stdout and worker.stderr
-            print(json.dumps(request), file=worker.stdin, flush=True)
-            outcome, log = json.loads(worker.stdout.readlines()[-1]), worker.stderr.read()
-        assert "result" in outcome, (outcome, log)
-        return outcome["result"], time.perf_counter() - start, int(log.rpartition("PEAK")[2]) * 1024 / 1e9
+        start, peak = time.perf_counter(), 0
+        with TemporaryFile("w+") as events, TemporaryFile("w+") as log:
+            command = [sys.executable, "-m", "cefrflow.worker"]
+            with psutil.Popen(command, stdin=subprocess.PIPE, stdout=events, stderr=log, text=True) as worker:
+                print(json.dumps(request), file=worker.stdin, flush=True)
+                while worker.poll() is None:
+                    with suppress(psutil.NoSuchProcess):
+                        peak = max(peak, sum(each.memory_info().rss for each in (worker, *worker.children())))
+                    time.sleep(0.02)
+            seconds = time.perf_counter() - start
+            events.seek(0)
+            log.seek(0)
+            outcome = json.loads(events.readlines()[-1])
+            assert "result" in outcome, (outcome, log.read())
+        return outcome["result"], seconds, peak / 1e9
 
     def night(self, name: str) -> float:
         ingested, *ingest = self.step("ingest")

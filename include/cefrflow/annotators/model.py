@@ -9,7 +9,7 @@ import numpy as np
 from cefrflow.annotators import flags
 from cefrflow.annotators.annotator import Annotator, Raw
 from cefrflow.annotators.loaded import Inputs, Loaded, Scores
-from cefrflow.engine.ahead import ahead
+from cefrflow.ahead import ahead
 
 if TYPE_CHECKING:
     from cefrflow.engine.endpoint import Endpoint

@@ -12,7 +12,7 @@ from transformers import PreTrainedConfig
 
 from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine import architectures, self_check
-from cefrflow.engine.ahead import ahead
+from cefrflow.ahead import ahead
 from cefrflow.engine.backbone import Backbone, Batch, Pooling
 from cefrflow.engine.compiling import Compiler, Policy
 from cefrflow.engine.hardware import Hardware, is_out_of_memory

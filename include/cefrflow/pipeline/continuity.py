@@ -21,6 +21,7 @@ from cefrflow.store.table import Table
 UNSPLIT = pl.col("content").str.head(32)
 _FORMER = {name: f"former_{name.removeprefix('document_')}" for name in ("document_id", "content", "learner", "text")}
 _PLACE = pl.struct("name", "part", "row").hash().alias("place")
+_GIVEN = pl.struct("name", "part", "row", "document_id", "content", "learner").hash().alias("given")
 _AS_FORMER = pl.col("document_id").alias("former_id")
 
 
@@ -34,7 +35,8 @@ class Succeeded:
 
 def stored_rows_of(texts: Table, *documents: Spool) -> Spool:
     """Every version of the documents with these ids, and perhaps of a few others."""
-    ids = Spool(rows.select("document_id") for some in documents for rows in some)
+    given = chain.from_iterable(documents) if texts.contents else [documents[0].no_rows]
+    ids = Spool(rows.select("document_id") for rows in given)
     wanted = ids.may_hold("document_id")
     found = texts.scan().filter(wanted if ids.height else False).select(pl.col("revision").unique())
     revisions = found.collect(engine="streaming")["revision"].to_list()
@@ -65,7 +67,7 @@ def with_unread_parts(documents: Spool, changed: Changed, ledger: Ledger) -> Spo
     if not (names := [reading.entry["name"] for reading in changed.readings if reading.has_unread_parts]):
         return documents
     is_unread, given = pl.col("row").is_null(), ["row", "document_id", "learner"]
-    before = ledger.rows_of(names).map(lambda rows: rows.drop_nulls("document_id").select("name", "part", *given))
+    before = Spool(rows.drop_nulls("document_id").select("name", "part", *given) for rows in ledger.rows_of(names))
     if not before.height:
         return documents
     parts = documents.filter(is_unread).collect().drop(given)
@@ -78,20 +80,24 @@ def former_selves(documents: Spool, changed: Changed, ledger: Ledger) -> Spool:
     """The documents that had, or would have had, another id, learner or text. They have the columns of _FORMER too."""
     corrected = [reading for reading in changed.readings if reading.corrects]
     reread = [reading.entry["name"] for reading in corrected if reading.is_reread]
-    recorded = ledger.rows_of([reading.entry["name"] for reading in corrected]).map(
-        lambda rows: rows.with_columns(text=pl.lit(None, pl.String), misread=pl.col("name").is_in(reread))
+    recorded = (
+        rows.with_columns(text=pl.lit(None, pl.String), misread=pl.col("name").is_in(reread))
+        for rows in ledger.rows_of([reading.entry["name"] for reading in corrected])
     )
     earlier = Spool(
-        rows.drop_nulls("document_id").with_columns(UNSPLIT).select(_PLACE, "misread", *_FORMER).rename(_FORMER)
+        rows.drop_nulls("document_id").with_columns(UNSPLIT).select(_PLACE, _GIVEN, "misread", *_FORMER).rename(_FORMER)
         for rows in chain(recorded, changed.otherwise)
     )
+    if earlier.height:  # a file that has grown gives nearly all its rows as it did
+        earlier = earlier.join(documents.map(lambda rows: rows.select(_GIVEN)), ["given"], "anti")
     differs = pl.any_horizontal(
         pl.col("document_id").ne_missing("former_id"),
         pl.col("learner").ne_missing("former_learner"),
         pl.col("misread") & pl.col("content").ne_missing("former_content"),
     )
+    wanted = earlier.may_hold("place")
     now = Spool(
-        rows.select(_PLACE, "document_id", "content", "learner", "text")
+        rows.select(_PLACE, "document_id", "content", "learner", "text").filter(wanted)
         for rows in (documents if earlier.height else [documents.no_rows])
     )
     return Spool(rows.join(before, on="place").filter(differs) for rows, before in aligned("place", now, earlier))

@@ -24,9 +24,9 @@ class Ledger:
         self._read = [reading.entry["name"] for reading in readings if reading.has_rows]
         self._left = [reading.entry["name"] for reading in readings if not reading.entry["present"]]
 
-    def rows_of(self, names: list[str]) -> Spool:
+    def rows_of(self, names: list[str]) -> Iterator[pl.DataFrame]:
         """From these files' last reading."""
-        return Spool(self._rows(_among(names) if names else pc.scalar(False)))
+        return self._rows(_among(names) if names else pc.scalar(False))
 
     def held(self, documents: Spool, *, by_any_archive: bool = False) -> Spool:
         """The rows that give these ids in the present files that were not read, and perhaps a few others.
@@ -42,8 +42,9 @@ class Ledger:
         """The documents that left a mirrored source, or that a corrected reading no longer gives."""
         corrected = [reading for reading in self._readings if reading.corrects]
         reread = [reading.entry["name"] for reading in corrected if reading.is_reread]
-        given = self.rows_of([reading.entry["name"] for reading in corrected]).map(
-            lambda rows: rows.drop_nulls("document_id").select("document_id", misread=pl.col("name").is_in(reread))
+        given = Spool(
+            rows.drop_nulls("document_id").select("document_id", misread=pl.col("name").is_in(reread))
+            for rows in self.rows_of([reading.entry["name"] for reading in corrected])
         )
         mirrored = texts.scan().filter("mirror", status=CURRENT).select("document_id", misread=False)
         mirrors = Spool(chain([given.no_rows], mirrored.collect_batches()))

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from cefrflow.ahead import ahead
 from cefrflow.config.settings import Pipeline
 from cefrflow.pipeline import continuity
 from cefrflow.pipeline.file_records import Ledger
@@ -77,7 +78,7 @@ def _ingest(pipeline: Pipeline, store: Store, queries: Queries) -> Ingested:
     changes, recorded = Changes(), Spool()
     held = ledger.held(documents if pipeline.has_named_ids else Spool([documents.no_rows]))
     shares = aligned("document_id", documents, Spool(chain(departed, replaced)), succeeded.inherited, stored, held)
-    for some, gone, inherited, known, holders in shares:
+    for some, gone, inherited, known, holders in ahead(shares):
         if pipeline.split:  # turning `split` on or off makes a new version of every document
             some = some.with_columns(content=pl.col("content") + f"/{pipeline.split}")
         some = some.sort("at")

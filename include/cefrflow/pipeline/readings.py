@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from cefrflow.ahead import ahead
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import ConfigError, InputError
 from cefrflow.pipeline.file_documents import NONE_OTHERWISE, NUMBERS_FOR_LEVELS, FileDocuments
@@ -103,7 +104,7 @@ def read_changes(pipeline: Pipeline, ledger: dict[str, Entry], queries: Queries,
             entry |= {"settings": settings[index], "mirror": source.mirrors, "present": True, "problem": None}
             try:
                 with (
-                    TemporaryDirectory(dir=scratch) as folder,
+                    TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder,
                     read.documents.all_or_none(),
                     read.otherwise.all_or_none(),
                 ):
@@ -141,7 +142,7 @@ def _read(
     origin |= {"old_news": whole == old["sha256"], "relabelled": relabelled}
     columns = [pl.lit(origin[name], kind).alias(name) for name, kind in _ORIGIN.items()]
     found, has_unread_parts = FileDocuments(pipeline, fetched.parse(way.columns), way, ways), False
-    for documents, otherwise in found:
+    for documents, otherwise in ahead(iter(found)):
         first = into.documents.height
         into.documents.add(documents.with_columns(*columns, at=pl.int_range(first, first + documents.height)))
         if otherwise.height:

@@ -11,7 +11,7 @@ from cefrflow.sources.tables import Table
 def role_cells(table: Table, role: str, columns: Columns) -> pl.Series:
     """Null where the file has no such column, and empty where a cell is."""
     name = find_column(table.cells.columns, role, getattr(columns, role) if table.has_columns else None)
-    cells = as_text(table.cells[name]) if name else pl.repeat(None, len(table.rows), dtype=pl.String, eager=True)
+    cells = as_text(table.cells[name]) if name else pl.Series(dtype=pl.String).clear(len(table.rows))
     if role == "learner" and table.learner:
         cells = cells.replace("", None).fill_null(table.learner)
     return cells.alias(role)

@@ -47,13 +47,15 @@ _UNREADABLE = (
 AMBIGUOUS = "the date could be day/month or month/day; set the source's date_order to day_first or month_first"
 
 
+def needs_order(cells: pl.Series) -> pl.Series:
+    return cells.str.contains(rf"(?s)^\d\d?[-/].{{0,{_MOST_CHARACTERS}}}$")
+
+
 def order_of(columns: Iterable[pl.Series]) -> DateOrder:
     """One 31/01 settles the order for its whole file."""
     day_first = month_first = False
     for cells in columns:
-        for cell in cells.filter(
-            cells.str.contains(r"^\d\d?[-/]") & (cells.str.len_chars() <= _MOST_CHARACTERS)
-        ).unique():
+        for cell in cells.filter(needs_order(cells)).unique():
             if pair := _EITHER_ORDER.fullmatch(_TIME.sub("", " ".join(cell.split()))):
                 day_first, month_first = day_first or int(pair[1]) > 12, month_first or int(pair[2]) > 12
     return "auto" if day_first == month_first else "day_first" if day_first else "month_first"

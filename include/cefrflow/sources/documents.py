@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -15,7 +16,7 @@ from cefrflow.config.settings import Columns, DateOrder
 from cefrflow.errors import InputError
 from cefrflow.hashing import hash_each, hash_text
 from cefrflow.sources.columns import as_text, role_cells
-from cefrflow.sources.dates import order_of, parse_dates
+from cefrflow.sources.dates import needs_order, order_of, parse_dates
 from cefrflow.sources.tables import BLANK, Table
 
 _MOST_ID_CHARACTERS = 200
@@ -24,6 +25,7 @@ _TEXT_COLUMNS = "part document_id content reason text question text_hash questio
 NO_DOCUMENTS = pl.DataFrame(schema={"row": pl.Int64, "date": pl.Date} | dict.fromkeys(_TEXT_COLUMNS.split(), pl.String))
 
 
+@lru_cache(maxsize=1 << 16)
 def learner_hash(learner: str, secret: bytes) -> str:
     return hash_text(" ".join(unicodedata.normalize("NFC", learner).casefold().split()), secret)
 
@@ -57,7 +59,7 @@ class Occurrences:
         after = self._seen.searchsorted(ordered, "right")
         counts[order] = after - self._seen.searchsorted(ordered) + np.arange(len(keys)) - ordered.searchsorted(ordered)
         self._seen = np.insert(self._seen, after, ordered)
-        nulls = pl.repeat(None, len(values), dtype=pl.Int64, eager=True)
+        nulls = pl.Series(dtype=pl.Int64).clear(len(values))
         return nulls.scatter(values.is_not_null().arg_true(), counts + 1)
 
 
@@ -68,12 +70,18 @@ class Documents:
         self, tables: Callable[[], Iterable[Table]], columns: Columns, order: DateOrder, zone: ZoneInfo, basis: IdBasis
     ) -> None:
         self._columns, self._zone, self._basis, self._occurrences = columns, zone, basis, Occurrences()
-        dates = (role_cells(table, "date", columns) for table in (tables() if columns.date else ()))
-        self._order = order_of(dates) if order == "auto" else order
+        self._tables, self._stated_order = tables, order
+
+    @cached_property
+    def _order(self) -> DateOrder:
+        """Only asked for where it matters, since it must wait for the whole file."""
+        dates = (role_cells(table, "date", self._columns) for table in self._tables())
+        return order_of(dates) if self._stated_order == "auto" else self._stated_order
 
     def of(self, table: Table, keep: Sequence[str] = ()) -> pl.DataFrame:
         """One row for each input row. `content` is null where `reason` is not."""
-        rows = _described(_cells(table, self._columns, keep), self._order, self._zone, self._basis)
+        rows = _cells(table, self._columns, keep)
+        rows = _described(rows, self._order if needs_order(rows["date"]).any() else "auto", self._zone, self._basis)
         identity = pl.concat_str(
             pl.col("text_hash", "question_hash", "id_date", "learner").cast(pl.String).fill_null(""), separator="|"
         )

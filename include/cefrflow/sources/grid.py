@@ -1,8 +1,9 @@
 """Rows of cells as tables: under their header, and under each new one that comes further down."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import chain, islice, tee
+from itertools import chain, islice, pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 import polars as pl
@@ -10,11 +11,13 @@ import polars as pl
 from cefrflow.batches import BATCH_BYTES
 from cefrflow.column_names import missing_column, plain_name
 from cefrflow.sources.headers import MOST_TITLE_ROWS, filled, header_row, is_import_ids, is_total, looks_like_data
-from cefrflow.sources.limits import require_length, require_width
+from cefrflow.sources.limits import MOST_COLUMNS, require_length, require_width
 from cefrflow.sources.tables import Job, Table
 
 Row = tuple[int, list[str], str | None]  # its number, its cells, and why it is unusable
 _ROWS_IN_VIEW = 5  # ahead of a possible header, and above a table's end
+_CHUNK_ROWS = 256
+_CELLS = itemgetter(1)
 _CELL_BYTES = 64  # a short string in Python
 
 
@@ -27,34 +30,38 @@ class Merge(NamedTuple):
 
 
 def tables_in(rows: Iterator[Row], job: Job, merges: Mapping[int, list[Merge]] | None = None) -> Iterator[Table]:
-    rows = _filled_rows(rows, job)
-    head = list(islice(rows, MOST_TITLE_ROWS + 1))
-    if not (header := header_row((cells for _, cells, _ in head), job.text_names)):
+    head = list(islice(_filled_rows(rows, 0, job), MOST_TITLE_ROWS + 1))
+    if not (header := header_row(map(_CELLS, head), job.text_names)):
         if head:
             raise missing_column(head[0][1], "text", job.columns.text)
         return
-    block, (rows,) = _Block(head[header.row], job, merges or {}), tee(chain(head[header.row + 1 :], rows), 1)
-    for row in rows:
-        if not block.spellings.isdisjoint(map(str.lower, map(str.strip, row[1]))) and block.ends_at(row, rows):
-            yield from block.finish(before_header=True)
-            block = _Block(row, job, merges or {})
-        elif block.add(row) >= 4 * BATCH_BYTES:
+    block = _Block(head[header.row], job, merges or {})
+    for chunk, following in pairwise(chain([head[header.row + 1 :]], _chunks(rows), [[]])):
+        if not block.add_if_plain(chunk):
+            unsure = list(_filled_rows(chunk, block.width, job))
+            for at, row in enumerate(unsure, 1):
+                if block.may_end_at([row[1]]) and block.ends_at(row, [*unsure[at : at + _ROWS_IN_VIEW], *following]):
+                    yield from block.finish(before_header=True)
+                    block = _Block(row, job, merges or {})
+                else:
+                    block.add([row])
+        if block.size >= 4 * BATCH_BYTES:
             yield from block.take(len(block.rows) - _ROWS_IN_VIEW)
     yield from block.finish()
 
 
-def _filled_rows(rows: Iterator[Row], job: Job) -> Iterator[Row]:
-    """An empty row counts as the cells that it leaves out, or there would be no end to them."""
-    width = 1
-    for row in rows:
-        if (missing := width - len(row[1])) > 0:
-            job.cells.spend(8 * missing)
-        elif missing:
-            width = len(row[1])
-        if row[2] or any(map(str.strip, row[1])):
-            yield row
-        else:
-            require_length(row[0])
+def _chunks(rows: Iterator[Row]) -> Iterator[list[Row]]:
+    return iter(lambda: list(islice(rows, _CHUNK_ROWS)), [])
+
+
+def _filled_rows(rows: Iterable[Row], width: int, job: Job) -> Iterator[Row]:
+    """A short row counts as the cells that it leaves out, or there would be no end to them."""
+    for number, cells, problem in rows:
+        require_length(number)
+        job.cells.spend(8 * max(0, width - len(cells)))
+        width = max(width, min(len(cells), MOST_COLUMNS))
+        if problem or any(map(str.strip, cells)):
+            yield number, cells, problem
 
 
 class _Block:
@@ -62,27 +69,35 @@ class _Block:
 
     def __init__(self, header: Row, job: Job, merges: Mapping[int, list[Merge]]) -> None:
         self._top, self._titles, _ = header
-        require_width(len(self._titles))
+        self.width = len(self._titles)
+        require_width(self.width)
         self._job, self._merges, self._last = job, merges, self._top
         self._names = list(map(plain_name, self._titles))
         self._text_at = [column for column, name in enumerate(self._names) if name in job.text_names]
-        # A row with none of these is no header, which is quick to see.
-        self.spellings = {title.lower() for title in filled(self._titles)} | job.text_names
-        self.spellings |= {f"\ufeff{spelling}" for spelling in self.spellings}  # where two files were joined
+        self._spellings = {title.lower() for title in filled(self._titles)} | job.text_names
+        self._spellings |= {f"\ufeff{spelling}" for spelling in self._spellings}  # where two files were joined
         self.rows: list[Row] = []
-        self._size = 0
+        self.size = 0
 
-    def add(self, row: Row) -> int:
-        """Returns the bytes that it holds now."""
-        self._last, cells, _ = row
-        if self._last - self._top <= 2 and is_import_ids(cells):
+    def may_end_at(self, rows: list[list[str]]) -> bool:
+        return not self._spellings.isdisjoint(map(str.lower, map(str.strip, chain.from_iterable(rows))))
+
+    def add_if_plain(self, chunk: list[Row]) -> bool:
+        """Nearly all chunks are, and they need no look at each row."""
+        rows = list(map(_CELLS, chunk))
+        is_plain = self._last > self._top + 2 and set(map(len, rows)) == {self.width} and all(map(any, rows))
+        if is_plain := is_plain and not self.may_end_at(rows):
+            self.add(chunk)
+        return is_plain
+
+    def add(self, rows: list[Row]) -> None:
+        self._last, cells, _ = rows[-1]
+        self.rows += rows
+        self.size += sum(map(len, chain.from_iterable(map(_CELLS, rows)))) + _CELL_BYTES * (self.width + 2) * len(rows)
+        if self._last <= self._top + 2 and is_import_ids(cells):
             self.rows.clear()
-        else:
-            self.rows.append(row)
-            self._size += sum(map(len, cells)) + _CELL_BYTES * (len(self._titles) + 2)
-        return self._size
 
-    def ends_at(self, row: Row, rest: Iterator[Row]) -> bool:
+    def ends_at(self, row: Row, rest: list[Row]) -> bool:
         """Whether the row is a header. A cell that says "text" may also be a value."""
         number, cells, _ = row
         names, known = list(map(plain_name, cells)), set(filter(None, self._names))
@@ -94,12 +109,12 @@ class _Block:
         text_at = next((column for column, name in enumerate(names) if name in self._job.text_names), None)
         if text_at is None or not self._text_at or text_at in self._text_at:
             return number > self._last + 1 or (text_at is not None and names[text_at] in known)
-        below = [cells for _, cells, _ in islice(tee(rest)[1], _ROWS_IN_VIEW)]
+        below = list(map(_CELLS, rest[:_ROWS_IN_VIEW]))
         there, here = (sum(len(row[at]) for row in below if at < len(row)) for at in (text_at, self._text_at[0]))
         return there > here
 
     def finish(self, *, before_header: bool = False) -> Iterator[Table]:
-        if before_header and len(self._titles) > 1 and len(self.rows) > 1:
+        if before_header and self.width > 1 and len(self.rows) > 1:
             number, cells, _ = self.rows[-1]
             if len(filled(cells)) == 1 and number > self.rows[-2][0] + 1:
                 self.rows[-1] = number, cells, "the row stands alone above a header, so it may be a title"
@@ -110,11 +125,11 @@ class _Block:
     def take(self, count: int) -> Iterator[Table]:
         if count <= 0:
             return
-        (numbers, rows, problems), self.rows, self._size = zip(*self.rows[:count], strict=True), self.rows[count:], 0
+        (numbers, rows, problems), self.rows, self.size = zip(*self.rows[:count], strict=True), self.rows[count:], 0
         if not self._text_at:
             yield from self._without_text(numbers)
             return
-        width = len(self._titles)
+        width = self.width
         surplus = f"the row has more cells than the header's {width}; put quotes round a cell that holds the separator"
         faults = [
             problem or (surplus if len(cells) > width and filled(cells[width:]) else None)

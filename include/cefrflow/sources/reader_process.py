@@ -4,6 +4,7 @@ One child serves a whole run. It writes each file's tables to disk, and ends whe
 """
 
 import atexit
+import gc
 import os
 import pickle
 import select
@@ -11,12 +12,14 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from queue import SimpleQueue
+from tempfile import mkdtemp
 from typing import Any
-from uuid import uuid4
 
 import psutil
 
@@ -26,7 +29,7 @@ from cefrflow.scratch import scratch_folder
 from cefrflow.sources.limits import require_size
 from cefrflow.sources.tables import Table
 
-MOST_MEMORY = 900 << 20
+MOST_MEMORY = 800 << 20
 # Processor time, so that a busy machine rejects nothing. The slowest real files need a tenth of this.
 BASE_SECONDS, SECONDS_PER_MIB = 30, 10
 _KEPT_MEMORY = 250 << 20
@@ -39,24 +42,29 @@ class Unopened(InputError):
 
 @dataclass(frozen=True)
 class Tables:
-    """A file's, on disk. They can be gone through again and again."""
+    """A file's, on disk. They come as the child writes them, and a fault comes last. They can be gone through again."""
 
-    path: Path
+    folder: Path
+    reading: Future[None]
 
     def __iter__(self) -> Iterator[Table]:
-        with self.path.open("rb") as file:
-            while file.peek(1):
-                yield pickle.load(file)
+        for number in count():
+            path = self.folder / str(number)
+            while not (path.exists() or self.reading.done()):
+                wait([self.reading], _WATCH_SECONDS)
+            if self.reading.done():
+                self.reading.result()
+            if not path.exists():
+                return
+            yield pickle.loads(path.read_bytes())
 
 
 def read_tables(name: str, path: Path, columns: Columns, encoding: str | None, scratch: Path) -> Tables:
     """`name` gives the format. The tables last as long as `scratch`."""
     require_size(size := path.stat().st_size)
-    tables = Tables(scratch / uuid4().hex)
-    request = (tables.path, name, path.absolute(), columns, encoding, scratch)
-    if error := _READER.ask(request, BASE_SECONDS + SECONDS_PER_MIB * size / 2**20):
-        raise error
-    return tables
+    folder = Path(mkdtemp(dir=scratch))
+    request = (name, path.absolute(), columns, encoding, folder)
+    return Tables(folder, _READER.turns.submit(_READER.ask, request, BASE_SECONDS + SECONDS_PER_MIB * size / 2**20))
 
 
 def read_path(path: Path, columns: Columns, encoding: str | None = None) -> list[Table]:
@@ -76,21 +84,21 @@ def naming(path: Path | str) -> Iterator[None]:
 class _Reader:
     def __init__(self) -> None:
         self._child: psutil.Popen | None = None
-        self._lock = threading.Lock()
+        self.turns = ThreadPoolExecutor(1)
 
-    def ask(self, request: object, seconds: float) -> Any:
-        with self._lock:
-            try:
-                child = self._started()
-                pickle.dump(request, child.stdin)
-                child.stdin.flush()
-                answer = _watched_answer(child, seconds)
-                if child.memory_info().rss > _KEPT_MEMORY:  # which the caller is about to need
-                    self.stop()
-            except BaseException:
+    def ask(self, request: object, seconds: float) -> None:
+        try:
+            child = self._started()
+            pickle.dump(request, child.stdin)
+            child.stdin.flush()
+            fault = _watched_answer(child, seconds)
+            if child.memory_info().rss > _KEPT_MEMORY:  # which the caller is about to need
                 self.stop()
-                raise
-            return answer
+        except BaseException:
+            self.stop()
+            raise
+        if fault:
+            raise fault
 
     def stop(self) -> None:
         child, self._child = self._child, None
@@ -131,6 +139,7 @@ def _watched_answer(child: psutil.Popen, seconds: float) -> Any:
 def _serve() -> None:
     from cefrflow.sources.reading import read_file
 
+    gc.set_threshold(100_000)  # the default spends half the time on rows that hold no cycle
     requests: SimpleQueue[Any] = SimpleQueue()
     threading.Thread(target=_listen, args=[requests], daemon=True).start()
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
@@ -138,11 +147,11 @@ def _serve() -> None:
     answer: Exception | None = None
     while True:
         answers.write(pickle.dumps(answer))
-        (output, *arguments), answer = requests.get(), None
+        request, answer = requests.get(), None
         try:
-            with output.open("wb") as file:
-                for table in read_file(*arguments):
-                    pickle.dump(table, file)
+            for number, table in enumerate(read_file(*request)):
+                (draft := request[-1] / "draft").write_bytes(pickle.dumps(table))
+                draft.rename(draft.with_name(str(number)))
         except InputError as error:
             answer = InputError(error.message, error.quoting)
         except (OSError, ImportError) as error:  # a full disk is not the file's fault

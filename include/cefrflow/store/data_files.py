@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake.transaction import AddAction
 
+from cefrflow.ahead import ahead
 from cefrflow.batches import evened
 from cefrflow.store.access import file_system
 
@@ -31,7 +32,7 @@ def write_data_files(
     schema = pa.schema(field for field in schema if field.name not in partition)
     options = {"compression": "zstd", "compression_level": 1, "write_statistics": list(statistics)}
     options["use_dictionary"] = [name for name in schema.names if name not in _UNIQUE]
-    groups = evened((frame.select(schema.names) for frame in frames), _GROUP_BYTES)
+    groups = ahead(evened((frame.select(schema.names) for frame in frames), _GROUP_BYTES))
     for first in groups:
         path, written = f"{folder}part-{uuid4()}.parquet", []
         if "://" not in uri:

@@ -1,6 +1,5 @@
 """More rows than memory holds. They wait in a temporary file that has no name, so not even a kill leaves it behind."""
 
-import io
 import math
 import os
 import weakref
@@ -13,6 +12,7 @@ from typing import IO, Literal
 import numpy as np
 import polars as pl
 
+from cefrflow.ahead import ahead
 from cefrflow.batches import BATCH_BYTES, cut
 
 SHARE_BYTES = 64 << 20
@@ -90,7 +90,7 @@ class Spool:
             self._written.append(self._file.write(rows))
             self._waiting, self._waiting_size = [rows.clear()], 0
         else:
-            self._waiting = [pl.DataFrame.deserialize(io.BytesIO(rows.serialize()))]
+            self._waiting = [pl.read_ipc_stream(_packed(rows))]
 
 
 def aligned(key: str, *spools: Spool) -> Iterator[list[pl.DataFrame]]:
@@ -103,7 +103,7 @@ def aligned(key: str, *spools: Spool) -> Iterator[list[pl.DataFrame]]:
     share = pl.when(pl.col(key).is_null()).then(pl.int_range(pl.len(), dtype=pl.UInt64)).otherwise(pl.col(key).hash(1))
     dealt: list[list[list[_Extent]]] = [[[] for _ in spools] for _ in range(count)]
     for number, spool in enumerate(spools):
-        for rows in spool:
+        for rows in ahead(iter(spool)):
             for (place,), some in rows.group_by((share % count).alias("share")):
                 dealt[place][number].append(file.write(some))
     for extents in dealt:
@@ -121,9 +121,14 @@ class _FrameFile:
         return file
 
     def write(self, frame: pl.DataFrame) -> _Extent:
-        start, length = self._file.tell(), self._file.write(frame.serialize())
+        start, length = self._file.tell(), self._file.write(_packed(frame))
         self._file.flush()
         return length, start
 
     def read(self, extent: _Extent) -> pl.DataFrame:
-        return pl.DataFrame.deserialize(io.BytesIO(os.pread(self._file.fileno(), *extent)))
+        return pl.read_ipc_stream(os.pread(self._file.fileno(), *extent))
+
+
+def _packed(frame: pl.DataFrame) -> bytes:
+    """In the oldest layout, which holds no bytes but those of the frame's own strings."""
+    return frame.write_ipc_stream(None, compression="lz4", compat_level=pl.CompatLevel.oldest()).getvalue()

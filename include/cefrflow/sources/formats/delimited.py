@@ -5,8 +5,8 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterator
-from itertools import count, islice
-from typing import NamedTuple
+from itertools import count, islice, repeat, takewhile
+from typing import NamedTuple, TextIO
 
 from cefrflow.column_names import missing_column
 from cefrflow.errors import InputError
@@ -18,7 +18,7 @@ from cefrflow.sources.tables import Job, Table
 
 DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\0"  # a file that has one is refused before this
-_HEAD_CHARACTERS = 1 << 20
+_HEAD_CHARACTERS, _PIECE_CHARACTERS = 1 << 20, 1 << 16
 _ADVICE = 'save the file from a spreadsheet, or quote the cell and write each " in it as ""'
 
 
@@ -40,7 +40,9 @@ def read_delimited(opener: Opener, job: Job) -> Iterator[Table]:
     width = -layout.narrowness
     delimiter = layout.delimiter if width > 1 else _NO_DELIMITER  # in one column, a comma is part of the sentence
     with opener() as lines:
-        deque(islice(_reader(lines, delimiter), layout.rows_above), 0)  # titles need not be well-formed
+        deque(
+            islice(_reader(iter(lines.readline, ""), delimiter), layout.rows_above), 0
+        )  # titles need not be well-formed
         yield from tables_in(_rows(lines, delimiter, width, layout.rows_above + 1), job)
 
 
@@ -66,29 +68,41 @@ def _reader(lines: Iterator[str], delimiter: str, *, strict: bool = False) -> It
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def _rows(lines: Iterator[str], delimiter: str, width: int, first: int) -> Iterator[Row]:
-    """A stray quotation mark costs its own row, if the lines after it are plainly rows."""
+def _rows(file: TextIO, delimiter: str, width: int, first: int) -> Iterator[Row]:
+    while lines := file.readlines(_PIECE_CHARACTERS):
+        try:
+            plain = list(_reader(iter(lines), delimiter, strict=True))
+        except csv.Error:
+            plain = []
+        if len(plain) == len(lines):
+            rows: list[Row] = list(zip(count(first), plain, repeat(None)))
+        else:
+            rows = list(_careful_rows(deque(lines), file, delimiter, width, first))
+        first += len(rows)
+        yield from rows
+
+
+def _careful_rows(lines: deque[str], rest: TextIO, delimiter: str, width: int, first: int) -> Iterator[Row]:
+    """Those that start in `lines`. A stray quotation mark costs its own row, if the lines after it are plainly rows."""
     taken: list[str] = []
-    again: deque[str] = deque()
 
     def feed() -> Iterator[str]:
-        while line := again.popleft() if again else next(lines, ""):
+        while line := lines.popleft() if lines else rest.readline():
             taken.append(line)
             yield line
 
     reader = _reader(feed(), delimiter, strict=True)
-    for number in count(first):
+    for number in takewhile(lambda _: lines, count(first)):
         taken.clear()
         try:
-            if (cells := next(reader, None)) is None:
-                return
+            cells = next(reader)
         except csv.Error as error:
             if len(taken) > 1 and not _are_rows(taken, delimiter, width, ended=False):
                 raise InputError(
                     f"Row {number} has a quotation mark that does not close its cell, so the rows cannot be told "
                     f"apart. To mend it, {_ADVICE}."
                 ) from error
-            again.extendleft(reversed(taken[1:]))
+            lines.extendleft(reversed(taken[1:]))
             reader = _reader(feed(), delimiter, strict=True)
             yield _unquoted(number, taken[0], delimiter, width)
             continue

@@ -1,4 +1,4 @@
-"""Keeps the host's work out of the device's way."""
+"""Lets two stages of work overlap."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
