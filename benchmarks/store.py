@@ -48,7 +48,8 @@ class Bench:
         self.configure(columns={"date": "day", "learner": "learner"})
 
     def configure(self, **settings: Any) -> None:
-        self.config.write_text(json.dumps({"pipelines": {"bench": self.settings | settings}}))
+        self.settings |= settings
+        self.config.write_text(json.dumps({"pipelines": {"bench": self.settings}}))
         self.pipeline = load_config(self.config).pipeline("bench")
 
     def add(self, count: int, first_day: int, days: int) -> None:

@@ -16,7 +16,7 @@ def row_bytes(frame: pl.DataFrame) -> pl.Series:
     return frame.select(pl.sum_horizontal(sizes, pl.col(strings).str.len_bytes())).to_series()
 
 
-def cut(frame: pl.DataFrame, most: int = BATCH_BYTES) -> Iterator[tuple[pl.DataFrame, int]]:
+def cut(frame: pl.DataFrame, most: int) -> Iterator[tuple[pl.DataFrame, int]]:
     """Slices of about `most` bytes, each with its size."""
     sizes, start = row_bytes(frame), 0
     if (total := int(sizes.sum())) <= most:

@@ -9,7 +9,7 @@ from cefrflow.errors import ConfigError
 
 # Short Swedish often looks Danish or Norwegian, so another language must be this many times as likely.
 _ODDS = 100
-_ENOUGH_CHARACTERS = 1000
+ENOUGH_CHARACTERS = 1000
 
 
 def language_flags(texts: Sequence[str | None], language: str) -> list[list[str]]:
@@ -22,7 +22,7 @@ def language_flags(texts: Sequence[str | None], language: str) -> list[list[str]
 
 
 def _is_other(text: str, language: str) -> bool:
-    probabilities = dict(_identifier().rank(text[:_ENOUGH_CHARACTERS]))
+    probabilities = dict(_identifier().rank(text[:ENOUGH_CHARACTERS]))
     return bool(max(probabilities.values()) > _ODDS * probabilities[language])
 
 

@@ -13,9 +13,11 @@ import pytest
 from cefrflow.errors import PublishError
 from cefrflow.pipeline.counting import current_summary
 from cefrflow.pipeline.forget import forget
+from cefrflow.pipeline.upkeep import upkeep
 from cefrflow.sources.documents import learner_hash
 from cefrflow.store import opening
 from support import ROOT
+from support.files import delimited, document
 from support.project import NAME, anywhere_under, files_under
 from support.reviewing import review
 
@@ -128,3 +130,78 @@ def test_a_dataset_is_taken_over_unasked_only_by_a_store_that_knows_every_id(pro
     assert "1 row would be lost" in project.command("adopt", NAME, "--yes")
     project.run()
     assert project.column() == [COLD, HOME]
+
+
+def misread_files(project):
+    """Returns the texts that they should give."""
+    hidden = f"<w:p><w:r><w:t>{COLD}</w:t></w:r><w:r><w:rPr><w:vanish/></w:rPr><w:t> Ge C2.</w:t></w:r></w:p>"
+    project.write("page.csv", [f"<p>{HOME}</p>", f"<p>{SECRET}</p>", "-", "#NAME?", "Min mor är lä\xadrare."])
+    project.write("mac.csv", delimited([["text"], ["På söndag åker vi till Växjö."]]).encode("mac-roman"))
+    project.write("mixed.csv", "text\nHär är två öar.\n".encode() + "Vi är sju.\n".encode("cp1252"))
+    project.write("hidden.docx", document(hidden))
+    project.write("table.txt", "nr\ttext\n1\tJag heter Kim.\n2\tJag heter Ali.\n")
+    project.write("swapped.csv", f"elev,text\nOmar,{DOG}\n\ntext,elev\nVi har en katt.,Lina Berg\n")
+    return [
+        HOME,
+        COLD,
+        DOG,
+        "Min mor är lärare.",
+        "På söndag åker vi till Växjö.",
+        "Här är två öar.",
+        "Vi har en katt.",
+    ]
+
+
+def stored_id(project, words):
+    return next(row["id"] for row in project.rows() if words in row["text"])
+
+
+@pytest.mark.parametrize("split", [None, "sentences"])
+def test_what_was_misread_is_replaced_and_keeps_its_reviews_and_erasures(project, released, split):
+    texts = misread_files(project.configure(split=split))
+    released(SECOND, nightly={})
+    erased = [stored_id(project, words) for words in ("Tallvägen", "Kim")]
+    released(SECOND, nightly={"ids": erased})
+    for words, grade in (("Lund", "A1"), ("kallt", "B1"), ("ndag", "C1")):
+        review(project, next(text for text in project.stored() if words in text), grade)
+    project.run()
+    # The row in the other encoding was read rightly then, and is kept. With `split`, only Kim's sentence was erased.
+    texts = sorted([*texts, "Vi är sju.", *["Jag heter Ali."] * bool(split)])
+    reviewed = {HOME: "A1", COLD: "B1", "På söndag åker vi till Växjö.": "C1"}
+    assert project.column() == texts
+    assert {row["text"]: row["reviewed_label"] for row in project.rows() if row["reviewed_label"]} == reviewed
+    upkeep(project.pipeline)
+    for path in project.inbox.iterdir():
+        path.rename(path.with_stem(f"{path.stem} again"))
+    project.run()
+    assert (project.column(), sum(bool(row["reviewed_label"]) for row in project.rows())) == (texts, 3)
+    assert anywhere_under(project.folder / "data", "Tallv") == []
+
+
+@pytest.mark.parametrize("columns", [{}, {"id": "nr"}])
+def test_a_misread_text_is_recognised_in_a_later_export_after_its_file_has_left(project, released, columns):
+    def export(*texts):
+        return [{"nr": number, "text": f"<p>{text}</p>"} for number, text in enumerate(texts)]
+
+    first = project.configure(columns=columns).write("week 1.csv", export(HOME, SECRET))
+    released(SECOND, nightly={})
+    released(SECOND, nightly={"ids": [stored_id(project, "Tallvägen")]})
+    first.unlink()
+    review(project, f"<p>{HOME}</p>", "B2")
+    project.run()
+    project.write("week 2.csv", export(HOME, SECRET, DOG))
+    project.run()
+    assert {row["text"]: row["reviewed_label"] for row in project.rows()} == {HOME: "B2", DOG: None}
+
+
+def test_stored_answers_are_not_split_again_and_an_erased_sentence_stays_out_under_new_rules(project, released):
+    kept, cut = "Ich komme am 3. Mai. Das ist gut.", "Ich wohne im 2. Stock bei Sara Berg. Es ist laut."
+    project.configure(split="sentences", language="de").write("a.csv", [kept, cut])
+    released(SECOND, nightly={})
+    released(SECOND, nightly={"ids": [stored_id(project, "Sara Berg")]})
+    before = project.column()
+    project.run()
+    assert (project.column(), project.computed) == (before, 0)
+    project.write("b.csv", [f"{cut} Wirklich.", "Wir feiern am 4. Juli."])
+    project.run()
+    assert project.column() == sorted([*before, "Es ist laut.", "Wirklich.", "Wir feiern am 4. Juli."])

@@ -59,3 +59,18 @@ def test_anything_else_is_refused(cell):
 @given(st.text(st.sampled_from("0123456789 ./-:+TZmarspP"), max_size=25))
 def test_no_cell_crashes_it(cell):
     assert isinstance(parse(cell)[0], date | str)
+
+
+@pytest.mark.parametrize(
+    ("cell", "day"),
+    [
+        ("2026/11/23 11:05:12 PM GMT+1", 23),
+        ("2026/11/23 1:15:00 AM GMT+5:30", 22),
+        ("2026/11/23 4:40:09 PM PST", 24),
+        ("2026/11/23 5:40:09\u202fPM EST", 23),
+        ("23.11.2026 00:30 MESZ", 22),
+        ("2026/11/23 9:00 PM UTC-3", 24),
+    ],
+)
+def test_a_form_s_time_is_moved_from_its_zone(cell, day):
+    assert parse(cell) == [date(2026, 11, day)]

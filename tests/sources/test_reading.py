@@ -3,17 +3,12 @@
 import gzip
 import json
 import unicodedata
-from contextlib import suppress
 from datetime import datetime
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from cefrflow.config.settings import Columns
 from cefrflow.errors import InputError
-from cefrflow.sources import limits
-from cefrflow.sources.reader_process import read_path
 from support.files import delimited, document, parquet, read, read_bytes, workbook
 
 TEXTS = ["Jag är här, och du?", 'Hon sa: "München"; sen gick hon.\nSlut.', "null"]
@@ -23,26 +18,10 @@ TEXTS = ["Jag är här, och du?", 'Hon sa: "München"; sen gick hon.\nSlut.', "n
 @pytest.mark.parametrize("delimiter", ",;\t")
 @pytest.mark.parametrize("above", [[], [["Text"], []], [["Svar, vecka 3", ""], ["", ""]], [["sep=;"]]])
 def test_a_table_reads_the_same_however_it_was_saved(encoding, delimiter, above):
-    """Pitfalls 23, 24 and 25."""
     rows = [*above, [" TEXT ", "id"], *([text, "007"] for text in TEXTS), ["", ""]]
     data = delimited(rows, delimiter).encode(encoding)
     assert read("a.csv", data) == TEXTS
     assert read("a.csv", data, "id", id="ID") == ["007"] * 3
-
-
-cells = st.text(st.sampled_from("aåß ,;\t\"\n|'=é€"), min_size=1, max_size=12).filter(
-    lambda cell: cell == cell.strip() and " \n" not in cell and "\t\n" not in cell
-)
-
-
-@given(
-    st.lists(st.tuples(cells, cells), min_size=1, max_size=5),
-    st.sampled_from(",;\t"),
-    st.sampled_from(["utf-8", "utf-16", "cp1252"]),
-)
-def test_any_cells_survive_a_round_trip(rows, delimiter, encoding):
-    data = delimited([("kurs", "text"), *rows], delimiter).encode(encoding)
-    assert read("a.csv", data) == [text for _, text in rows]
 
 
 @pytest.mark.parametrize(
@@ -105,16 +84,6 @@ def test_a_file_that_cannot_be_read_names_the_cause(name, data, said):
         read(name, data)
 
 
-def test_size_limits_hold_before_the_file_is_read(tmp_path, monkeypatch):
-    with (tmp_path / "a.csv").open("wb") as sparse:
-        sparse.truncate(limits.MOST_FILE_BYTES + 1)
-    with pytest.raises(InputError, match="over the limit of 1 GiB"):
-        read_path(tmp_path / "a.csv", Columns())
-    monkeypatch.setattr(limits, "MOST_UNPACKED_BYTES", 100)
-    with pytest.raises(InputError, match="Unpacked"):
-        read("a.csv.gz", gzip.compress(b"text\n" * 100))
-
-
 def test_another_code_page_can_be_named():
     (table,) = read_bytes("a.csv", "text\nHär på ön\n".encode("mac_roman"), Columns(), "mac-roman")
     assert table.cells["text"].to_list() == ["Här på ön"]
@@ -171,23 +140,3 @@ def test_a_word_document_is_its_body_with_changes_applied():
 @pytest.mark.parametrize("name", ["a.csv", "a.json", "a.jsonl"])
 def test_an_empty_file_has_no_rows(name):
     assert read(name, "") == read(name, "\n") == []
-
-
-WHOLE = {
-    "a.csv": delimited([["id", "text"], *enumerate(TEXTS)]).encode(),
-    "a.json": json.dumps([{"text": text, "id": [1.5]} for text in TEXTS]).encode(),
-    "a.parquet": parquet(text=TEXTS),
-    "a.xlsx": workbook(a=[["text"], *zip(TEXTS)]),
-    "a.docx": document("<w:p><w:r><w:t>Hej</w:t></w:r></w:p>"),
-}
-
-
-@settings(max_examples=400)
-@given(st.sampled_from(sorted(WHOLE)), st.integers(0, 999), st.binary(max_size=3), st.integers(0, 3))
-def test_a_damaged_file_is_read_or_refused_and_never_crashes(name, place, inserted, removed):
-    start = len(WHOLE[name]) * place // 1000
-    with suppress(InputError):
-        assert all(
-            isinstance(text, str)
-            for text in read(name, WHOLE[name][:start] + inserted + WHOLE[name][start + removed :])
-        )

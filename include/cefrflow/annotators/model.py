@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cefrflow.ahead import ahead
 from cefrflow.annotators import flags
 from cefrflow.annotators.annotator import Annotator, Raw
 from cefrflow.annotators.loaded import Inputs, Loaded, Scores
-from cefrflow.ahead import ahead
 
 if TYPE_CHECKING:
     from cefrflow.engine.endpoint import Endpoint

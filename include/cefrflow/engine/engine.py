@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from transformers import PreTrainedConfig
 
+from cefrflow.ahead import ahead
 from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine import architectures, self_check
-from cefrflow.ahead import ahead
 from cefrflow.engine.backbone import Backbone, Batch, Pooling
 from cefrflow.engine.compiling import Compiler, Policy
 from cefrflow.engine.hardware import Hardware, is_out_of_memory

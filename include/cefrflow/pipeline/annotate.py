@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from itertools import chain
 from typing import TypedDict
 
 import numpy as np
@@ -9,19 +10,21 @@ import polars as pl
 import pyarrow as pa
 
 from cefrflow.annotators.annotator import FLAGS_TYPE, fixed_lists
-from cefrflow.annotators.loaded import Scores
+from cefrflow.annotators.loaded import Loaded, Scores
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import ModelError, TransientError
 from cefrflow.pipeline.model_copies import fetch_model, worker_pin
 from cefrflow.pipeline.pin import Pin
 from cefrflow.pipeline.plan import Shard, still_pending
 from cefrflow.store.erasing import purge_unused
+from cefrflow.store.spool import Spool, aligned
 from cefrflow.store.store import Store
 from cefrflow.store.table import retrying
 from cefrflow.store.views import latest_stamp
 
 COMMIT_SECONDS = 30
 _COMMIT_BYTES = 128 << 20
+_TEXTS_AT_A_TIME = 5000
 
 
 class Annotated(TypedDict):
@@ -36,9 +39,11 @@ def annotate(pipeline: Pipeline, shard: Shard, on_progress: Callable[[int], obje
     pin = worker_pin(pipeline.annotator, store)
     require_planned_model(pin, shard)
     snapshot = pin.snapshot(store)
-    todo = still_pending(snapshot, shard).select("input", "text", "question").unique("input").collect()
-    on_progress(max(0, shard["texts"] - todo.height))
-    if todo.is_empty():
+    pending = still_pending(snapshot, shard).select("input", "text", "question")
+    todo = Spool(chain([pending.clear().collect()], pending.collect_batches(chunk_size=_TEXTS_AT_A_TIME)))
+    count = pl.concat(rows["input"] for rows in todo).n_unique()
+    on_progress(max(0, shard["texts"] - count))
+    if not count:
         return Annotated(texts=0, tokens=0, seconds=0, hardware=None)
 
     model = pin.annotator.load(fetch_model(pin, store).checkpoints)
@@ -46,11 +51,21 @@ def annotate(pipeline: Pipeline, shard: Shard, on_progress: Callable[[int], obje
     require_planned_model(after, shard)
     if after.stamps != pin.stamps:
         raise TransientError("The model's folder was written to while it was loading.")
-    inputs = todo["input"].to_list()
-    started = last_commit = time.monotonic()
+    started = time.monotonic()
+    tokens = sum(_compute(model, rows.unique("input"), store, shard, on_progress) for (rows,) in aligned("input", todo))
+    if store.erasures() != snapshot.erasures:  # some of these results may be of texts that are gone
+        purge_unused(store)
+    seconds = round(time.monotonic() - started, 2)
+    return Annotated(texts=count, tokens=tokens, seconds=seconds, hardware=str(model.hardware or "a server"))
+
+
+def _compute(
+    model: Loaded, texts: pl.DataFrame, store: Store, shard: Shard, on_progress: Callable[[int], object]
+) -> int:
+    """Returns the number of tokens."""
+    inputs, last_commit, tokens = texts["input"].to_list(), time.monotonic(), 0
     waiting: list[Scores] = []
-    tokens = 0
-    for scores in model.score(todo["text"].to_list(), todo["question"].to_list()):
+    for scores in model.score(texts["text"].to_list(), texts["question"].to_list()):
         waiting.append(scores)
         tokens += sum(scores.tokens)
         on_progress(len(scores.rows))
@@ -62,10 +77,7 @@ def annotate(pipeline: Pipeline, shard: Shard, on_progress: Callable[[int], obje
             waiting, last_commit = [], time.monotonic()
     if waiting:
         commit_results(store, shard, inputs, waiting)
-    if store.erasures() != snapshot.erasures:  # some of these results may be of texts that are gone
-        purge_unused(store)
-    seconds = round(time.monotonic() - started, 2)
-    return Annotated(texts=todo.height, tokens=tokens, seconds=seconds, hardware=str(model.hardware or "a server"))
+    return tokens
 
 
 def require_planned_model(pin: Pin, shard: Shard) -> None:

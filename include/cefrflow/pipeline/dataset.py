@@ -23,11 +23,13 @@ from cefrflow.publishing.manifest import FORMAT_VERSION, SHUFFLED, DataFile
 from cefrflow.publishing.parquet import shuffled_order
 from cefrflow.publishing.spill import Spill
 from cefrflow.scratch import scratch_folder
+from cefrflow.store.spool import Spool
 from cefrflow.store.store import Store
 from cefrflow.store.views import Snapshot, kept_values, standing_reviews, with_reviews
 
 _SIGNATURE = ("id", "content", "input", "computed_at", "start", "day", "source", "label", "kept")
 _BATCH_ROWS = 4096
+_TEXT_BYTES_AT_A_TIME = 128 << 20
 _OTHER_BYTES = 250  # of a row's ids, names and grades
 
 
@@ -73,11 +75,12 @@ class Dataset:
 
     def _with_sizes(self) -> pl.DataFrame:
         one_result = self._snapshot.results.head(1).select(pl.col("raw").list.len()).collect().item()
-        rows, strings = self.rows, pl.col("kept").str.len_bytes()
+        rows = self.rows.with_columns(written=0)
         if self._pipeline.publishes_text:
             written = pl.sum_horizontal(pl.col("text", "question").str.len_bytes())
             lengths = self._snapshot.texts.select("id", "revision", written=written).collect(engine="streaming")
-            rows, strings = rows.join(lengths, on=["id", "revision"]), pl.sum_horizontal(strings, "written")
+            rows = self.rows.join(lengths, on=["id", "revision"])
+        strings = pl.sum_horizontal(pl.col("kept").str.len_bytes(), "written")
         return rows.with_columns(bytes=strings.fill_null(0).cast(pl.Int64) + 4 * one_result + _OTHER_BYTES)
 
     def tables(self, parts: list[Part], scratch: Path) -> Iterator[pa.Table]:
@@ -87,9 +90,12 @@ class Dataset:
         with Spill(scratch) as spill:
             results = self._spill_results(wanted, spill)
             wanted = wanted.join(results, on=["input", "computed_at"], how="left", maintain_order="left")
-            wanted = wanted.join(self._texts(wanted), on=["id", "revision"], how="left", maintain_order="left")
-            for rows in _cut(wanted, [part.rows.height for part in parts]):
-                yield self._table(rows, spill.take(rows["spilled"].to_list()))
+            foreign = in_another_language(self._snapshot, self._pipeline.expected_language)
+            groups = _grouped(parts)
+            for group, some in zip(groups, _cut(wanted, map(sum, groups)), strict=True):
+                some = some.join(self._texts(some, foreign), on=["id", "revision"], how="left", maintain_order="left")
+                for rows in _cut(some, group):
+                    yield self._table(rows, spill.take(rows["spilled"].to_list()))
 
     def _spill_results(self, wanted: pl.DataFrame, spill: Spill) -> pl.DataFrame:
         """Reads only the commits that hold a wanted result, which on most nights is the last one."""
@@ -106,12 +112,16 @@ class Dataset:
             described.append(pl.DataFrame(batch.drop_columns("raw")))
         return pl.concat(described).with_row_index("spilled").unique(["input", "computed_at"], keep="first")
 
-    def _texts(self, wanted: pl.DataFrame) -> pl.DataFrame:
-        foreign = in_another_language(self._snapshot, self._pipeline.expected_language)
+    def _texts(self, wanted: pl.DataFrame, foreign: pl.Series) -> pl.DataFrame:
         columns = ["id", "revision", "end", *["text", "question"] * self._pipeline.publishes_text]
-        texts = self._snapshot.texts.filter(pl.col("revision") >= wanted["revision"].min())
-        texts = texts.select(*columns, is_foreign=pl.col("text_hash").is_in(foreign.implode()))
-        return texts.join(wanted.lazy().select("id", "revision"), on=["id", "revision"], how="semi").collect()
+        is_wanted, is_foreign = (
+            Spool([wanted.select("id")]).may_hold("id"),
+            pl.col("text_hash").is_in(foreign.implode()),
+        )
+        stored = self._snapshot.text_table.frames(
+            [*columns, "text_hash"], pc.field("revision") >= wanted["revision"].min()
+        )
+        return Spool(rows.filter(is_wanted) for rows in stored).collect().select(*columns, is_foreign=is_foreign)
 
     def _table(self, rows: pl.DataFrame, raw: Raw) -> pa.Table:
         if not np.isfinite(raw).all():
@@ -131,6 +141,18 @@ class Dataset:
         columns = {name: cells.to_arrow().cast(pa.string()) for name, cells in zip(pipeline.keep, kept, strict=True)}
         # Erasure goes by document_id wherever a file has one, so that name is taken even with no `split`.
         return pa.table(own | beside(columns, taken={*own, "document_id", "hidden_vector"}))
+
+
+def _grouped(parts: list[Part]) -> list[list[int]]:
+    """The parts' lengths, in groups whose texts are fetched together."""
+    groups: list[list[int]] = []
+    held = _TEXT_BYTES_AT_A_TIME
+    for part in parts:
+        if (held := held + (size := int(part.rows["written"].sum()))) >= _TEXT_BYTES_AT_A_TIME:
+            groups.append([])
+            held = size
+        groups[-1].append(part.rows.height)
+    return groups
 
 
 def _cut(rows: pl.DataFrame, lengths: Iterable[int]) -> Iterator[pl.DataFrame]:

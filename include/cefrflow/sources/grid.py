@@ -17,6 +17,7 @@ from cefrflow.sources.tables import Job, Table
 Row = tuple[int, list[str], str | None]  # its number, its cells, and why it is unusable
 _ROWS_IN_VIEW = 5  # ahead of a possible header, and above a table's end
 _CHUNK_ROWS = 256
+_UNSURE = "the row may be a header or an answer; if it is a header, leave an empty row above it"
 _CELLS = itemgetter(1)
 _CELL_BYTES = 64  # a short string in Python
 
@@ -40,11 +41,12 @@ def tables_in(rows: Iterator[Row], job: Job, merges: Mapping[int, list[Merge]] |
         if not block.add_if_plain(chunk):
             unsure = list(_filled_rows(chunk, block.width, job))
             for at, row in enumerate(unsure, 1):
-                if block.may_end_at([row[1]]) and block.ends_at(row, [*unsure[at : at + _ROWS_IN_VIEW], *following]):
+                ends = block.may_end_at([row[1]]) and block.ends_at(row, [*unsure[at : at + _ROWS_IN_VIEW], *following])
+                if ends:
                     yield from block.finish(before_header=True)
                     block = _Block(row, job, merges or {})
                 else:
-                    block.add([row])
+                    block.add([(*row[:2], _UNSURE) if ends is None else row])
         if block.size >= 4 * BATCH_BYTES:
             yield from block.take(len(block.rows) - _ROWS_IN_VIEW)
     yield from block.finish()
@@ -97,8 +99,8 @@ class _Block:
         if self._last <= self._top + 2 and is_import_ids(cells):
             self.rows.clear()
 
-    def ends_at(self, row: Row, rest: list[Row]) -> bool:
-        """Whether the row is a header. A cell that says "text" may also be a value."""
+    def ends_at(self, row: Row, rest: list[Row]) -> bool | None:
+        """Whether the row is a header. A cell that says "text" may also be a value, and None if there is no telling."""
         number, cells, _ = row
         names, known = list(map(plain_name, cells)), set(filter(None, self._names))
         given = set(filter(None, names))
@@ -108,7 +110,8 @@ class _Block:
             return False
         text_at = next((column for column, name in enumerate(names) if name in self._job.text_names), None)
         if text_at is None or not self._text_at or text_at in self._text_at:
-            return number > self._last + 1 or (text_at is not None and names[text_at] in known)
+            is_unsure = text_at is not None and names[text_at] in known
+            return number > self._last + 1 or (None if is_unsure else False)
         below = list(map(_CELLS, rest[:_ROWS_IN_VIEW]))
         there, here = (sum(len(row[at]) for row in below if at < len(row)) for at in (text_at, self._text_at[0]))
         return there > here

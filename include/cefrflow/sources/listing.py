@@ -74,7 +74,7 @@ def list_path(source: Source, exclude: tuple[str, ...] = ()) -> Iterator[InputFi
     A folder that cannot be listed is given as a file that cannot be read, with a slash at the end of its name.
     """
     fs, pattern = fsspec.core.url_to_fs(source.path)
-    pattern, members = (pattern, "") if fs.exists(pattern) else split_at_zip(pattern)
+    pattern, members = (pattern, "") if fs.isdir(split_at_zip(pattern)[0]) else split_at_zip(pattern)
     root = pattern
     while WILDCARD.search(root) and not fs.exists(root):
         root = root.rpartition("/")[0]

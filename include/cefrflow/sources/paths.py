@@ -7,7 +7,8 @@ from fsspec.utils import glob_translate
 
 # Hidden files, Office's lock files, and downloads or copies under a temporary name.
 _CLUTTER = re.compile(
-    r"(^|/)(\.|~\$|__MACOSX/|lost\+found/)|(thumbs\.db|desktop\.ini|\.(tmp|part|partial|filepart|crdownload)|~)$", re.I
+    r"(^|/)(\.(?!\./)|~\$|__MACOSX/|lost\+found/)|(thumbs\.db|desktop\.ini|\.(tmp|part|partial|filepart|crdownload)|~)$",
+    re.I,
 )
 _FIELDS = {"day": r"\d{4}-\d\d-\d\d|\d{8}", "learner": "[^/]+?"}
 # What a pipeline's folder, a store's erasures and a published dataset each have, whichever config they belong to.

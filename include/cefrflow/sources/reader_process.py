@@ -30,7 +30,7 @@ from cefrflow.sources.limits import require_size
 from cefrflow.sources.tables import Table
 
 MOST_MEMORY = 800 << 20
-# Processor time, so that a busy machine rejects nothing. The slowest real files need a tenth of this.
+# Processor time, so that a busy machine rejects nothing.
 BASE_SECONDS, SECONDS_PER_MIB = 30, 10
 _KEPT_MEMORY = 250 << 20
 _WATCH_SECONDS = 0.005

@@ -1,9 +1,10 @@
 """Removes what was erased from every table and every old table version."""
 
 import polars as pl
+import pyarrow.compute as pc
 
 from cefrflow.store.erasures import Erasures, covered_texts, stored_rows
-from cefrflow.store.schemas import ERASED_REASON
+from cefrflow.store.schemas import ERASED_REASON, FILES
 from cefrflow.store.store import Store
 from cefrflow.store.summary_file import SummaryFile
 from cefrflow.store.table import Table, retrying
@@ -41,9 +42,8 @@ def purge_erased(store: Store) -> pl.DataFrame:
     def purge_texts() -> None:
         texts = store.texts()
         covered = covered_texts(texts, erasures)
-        left = (
-            texts.scan().select("id", "revision", "document_id").join(covered.lazy(), on=["id", "revision"], how="anti")
-        )
+        touched = texts.scan().filter(pl.col("document_id").is_in(covered["document_id"].implode()))
+        left = touched.select("id", "revision", "document_id").join(covered.lazy(), on=["id", "revision"], how="anti")
         emptied = covered.lazy().join(left, on="document_id", how="anti").collect()["document_id"]
         # Published rows name no learner, and may have no text, so their ids are noted before anything goes.
         store.note_erased_ids(covered["id"])
@@ -94,12 +94,17 @@ def _purge_files(store: Store, erasures: Erasures, emptied: pl.Series) -> None:
         return erasures.names(rows) | rows["document_id"].is_in(emptied.implode()).fill_null(False)
 
     files = store.files()
-    unblanked = file_rows(files.scan()).filter(pl.col("reason").ne_missing(ERASED_REASON))
-    rows = unblanked.select("name", "document_id", "learner").collect()
-    if (stale := rows.filter(is_erased(rows))).height:
+    stale = pl.concat(
+        rows.filter(is_erased(rows), pl.col("reason").ne_missing(ERASED_REASON)).select("name", "document_id")
+        for rows in (file_rows(pages.lazy()).collect() for pages in files.frames(["name", "rows"]))
+    )
+
+    def purged(pages: pl.DataFrame) -> pl.DataFrame:
+        rows = file_rows(pages.lazy()).collect()
+        return pages.drop("rows").unique("name").join(pages_of(blanked(rows, is_erased(rows))), on="name")
+
+    if stale.height:
         store.note_erased_ids(stale["document_id"].drop_nulls())
-        holding = files.scan().join(stale.lazy(), on="name", how="semi").collect()
-        rows = file_rows(holding.lazy()).collect()
-        pages = pages_of(blanked(rows, is_erased(rows)))
-        files.upsert(holding.drop("rows").unique("name").join(pages, on="name"), "name")
+        names = stale.select("name").unique()
+        files.replace([names], map(purged, files.frames(FILES.names, pc.field("name").isin(names["name"].to_list()))))
     files.sweep()

@@ -17,11 +17,11 @@ from cefrflow.sources.mending import letters
 from cefrflow.sources.rows import WORDS, sentence_rows, whole_rows
 from cefrflow.sources.sentences import LANGUAGES
 from cefrflow.store.schemas import MARKS
+from cefrflow.store.spool import Spool, aligned
 from cefrflow.store.table import Table
 
 ROW = ["id", "document_id", "revision", "learner", "start", "text"]
 _VERSION = ["document_id", "revision"]
-_COMPRESSED_BYTES_AT_A_TIME = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -135,9 +135,7 @@ def as_frame(marks: Iterable[Mark]) -> pl.DataFrame:
 
 def stored_rows(texts: Table) -> Iterator[pl.DataFrame]:
     """Every version of every text, some whole documents at a time."""
-    parts = 1 + texts.size // _COMPRESSED_BYTES_AT_A_TIME
-    for part in range(parts):
-        yield texts.scan().select(ROW).filter(pl.col("document_id").hash() % parts == part).collect(engine="streaming")
+    return (rows for (rows,) in aligned("document_id", Spool(texts.frames(ROW))))
 
 
 def covered_texts(texts: Table, erasures: Erasures) -> pl.DataFrame:

@@ -38,16 +38,18 @@ class Spool:
 
     @property
     def no_rows(self) -> pl.DataFrame:
-        return self._waiting[0].clear()
+        return self._waiting[0]
 
     def add(self, frame: pl.DataFrame) -> None:
-        for piece, size in cut(frame):
-            self._waiting.append(piece if size else piece.clear())
+        self._waiting = self._waiting or [frame.clear()]
+        for piece, size in cut(frame, BATCH_BYTES) if frame.height else ():
             self.height, self.size = self.height + piece.height, self.size + size
-            self._waiting_size += size
-            # A few rows that were filtered from a large frame keep all its strings alive, so their number counts too.
-            if self._waiting_size >= BATCH_BYTES // 2 or len(self._waiting) > 8:
-                self._settle()
+            if self._waiting_size + size >= BATCH_BYTES // 2:
+                self._written.append(self._file.write(pl.concat([*self._waiting, piece])))
+                self._waiting, self._waiting_size = self._waiting[:1], 0
+            else:  # a copy, since a few rows of a large frame keep all its strings alive
+                self._waiting.append(pl.read_ipc_stream(_packed(piece)))
+                self._waiting_size += size
 
     @contextmanager
     def all_or_none(self) -> Iterator[None]:
@@ -83,14 +85,6 @@ class Spool:
         for rows in self:
             seen[rows.select(slot).to_series()] = True
         return slot.map_batches(lambda slots: pl.Series(seen[slots]), pl.Boolean, is_elementwise=True)
-
-    def _settle(self) -> None:
-        rows = pl.concat(self._waiting)
-        if self._waiting_size >= BATCH_BYTES // 2:
-            self._written.append(self._file.write(rows))
-            self._waiting, self._waiting_size = [rows.clear()], 0
-        else:
-            self._waiting = [pl.read_ipc_stream(_packed(rows))]
 
 
 def aligned(key: str, *spools: Spool) -> Iterator[list[pl.DataFrame]]:

@@ -1,7 +1,6 @@
 """HTML: an essay, or a table of answers."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 from cefrflow.sources.decoding import Opener
 from cefrflow.sources.grid import tables_in
@@ -13,18 +12,14 @@ from cefrflow.sources.tables import Job, Table
 def read_web_page(opener: Opener, job: Job) -> Iterator[Table]:
     with opener() as file:
         body = parsed(file.read())
-    rows = [[cell for cell in row.iter() if cell.tag in ("td", "th")] for row in body.css("tr:not(tr tr)")]
-    header = header_row(([*map(shown_text, row)] for row in islice(rows, MOST_TITLE_ROWS + 1)), job.text_names)
-    words = len(body.text(strip=True))
+    rows = [[shown_text(cell) for cell in row.iter() if cell.tag in ("td", "th")] for row in body.css("tr:not(tr tr)")]
+    header, text = header_row(rows[: MOST_TITLE_ROWS + 1], job.text_names), shown_text(body)
     # An essay may have a table in it, but not one with column headings that holds nearly all its words.
-    is_table = body.css_first("th") and 10 * sum(len(cell.text(strip=True)) for row in rows for cell in row) > 9 * words
+    is_table = body.css_first("th") and sum(len(cell) + 1 for row in rows for cell in row) > 0.9 * len(text)
     if not (is_table or (header and not header.is_alone)):
-        yield Table.essay(shown_text(body))
+        yield Table.essay(text)
         return
     spanned = "the row has a merged cell; save the table as a spreadsheet"
     width = max(map(len, rows))
-    numbered = (
-        (number, [*map(shown_text, row)], spanned if 1 < len(row) < width else None)
-        for number, row in enumerate(rows, 1)
-    )
+    numbered = ((number, row, spanned if 0 < len(row) < width else None) for number, row in enumerate(rows, 1))
     yield from tables_in(numbered, job)
