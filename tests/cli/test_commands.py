@@ -11,6 +11,7 @@ import pytest
 
 from cefrflow import samples
 from cefrflow.config.loading import load_config
+from support.files import zipped
 from support.hub import READ_TOKEN
 from support.project import NAME, cefrflow, command, write
 
@@ -37,6 +38,12 @@ def test_annotate_keeps_every_row_its_order_and_its_columns(tmp_path, prototype)
     assert rows[1]["flags"] == ["empty"]
 
 
+def test_annotate_says_which_member_of_a_zip_each_row_is(tmp_path, prototype):
+    file = write(tmp_path / "a.zip", zipped({"Eva/a.txt": TEXTS[0], "Ali/foto.jpg": "JFIF"}))
+    (row,) = map(json.loads, command("annotate", "prototype", file, "--model", prototype).splitlines())
+    assert (row["file"], row["text"]) == ("Eva/a.txt", TEXTS[0])
+
+
 def test_annotate_prints_vectors_with_normalised_labels(tmp_path, gemma):
     file = write(tmp_path / "a.csv", [{"text": "Hello.", "cefr_level": "a2+"}, {"text": "", "cefr_level": "B"}])
     printed = command("annotate", "vectors", file, "--model", gemma, "--layer", "2", "--set", "max_tokens=3")
@@ -52,7 +59,7 @@ def test_annotate_prints_vectors_with_normalised_labels(tmp_path, gemma):
 
 def test_annotate_refuses_before_loading_a_model(tmp_path):
     file = write(tmp_path / "a.csv", "id,text\n1,Ja, tack\n")
-    command("annotate", "prototype", file, "--model", "./none", fails="a.csv: row 2: the row has 3 cells")
+    command("annotate", "prototype", file, "--model", "./none", fails="a.csv: row 2: the row has more cells")
     command("annotate", "prototype", file, "--model", "./none", "-o", file, fails="one of the input files")
     command("annotate", "prototype", file, "--model", "./none", "-o", tmp_path / "a.pdf", fails=".parquet")
     command("annotate", "prototype", file, "--layer", "2", fails="no setting layer")

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tarfile
 
+import datasets
 import pytest
 
 from cefrflow.errors import PublishError
@@ -192,6 +193,17 @@ def test_a_misread_text_is_recognised_in_a_later_export_after_its_file_has_left(
     project.write("week 2.csv", export(HOME, SECRET, DOG))
     project.run()
     assert {row["text"]: row["reviewed_label"] for row in project.rows()} == {HOME: "B2", DOG: None}
+
+
+def test_labels_and_kept_values_that_were_misread_are_mended(project, released):
+    features = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=["A1", "B2"]))
+    datasets.Dataset.from_dict({"text": [HOME], "label": [1]}, features).to_parquet(saved := io.BytesIO())
+    project.configure(keep=["ort"]).write("a.parquet", saved.getvalue())
+    project.write("b.csv", f"text,ort\n{DOG},På södra Öland där vi är\n".encode("mac-roman"))
+    released(SECOND, nightly={})
+    project.run()
+    found = {row["text"]: (row["label"], row["ort"]) for row in project.rows()}
+    assert found == {HOME: ("B2", None), DOG: (None, "På södra Öland där vi är")}
 
 
 def test_stored_answers_are_not_split_again_and_an_erased_sentence_stays_out_under_new_rules(project, released):

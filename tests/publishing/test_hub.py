@@ -248,6 +248,17 @@ def test_a_hub_source_is_read_at_its_revision_and_split(project, hub):
     assert project.stored() == ["Hej."]
 
 
+@pytest.mark.parametrize(
+    ("name", "content"), [("train.csv", "text,label\nHej.,1\n"), ("train.jsonl", '{"text": "Hej.", "label": 1}\n')]
+)
+def test_a_class_label_that_the_card_declares_is_read_as_its_name(project, hub, name, content):
+    label = {"name": "label", "dtype": {"class_label": {"names": {"0": "5", "1": "6.5"}}}}
+    header = yaml.safe_dump({"dataset_info": {"features": [{"name": "text", "dtype": "string"}, label]}})
+    hub.add("lab/answers", {name: content, "README.md": f"---\n{header}---\n"})
+    project.configure(sources=[{"hub": "lab/answers"}]).ingest()
+    assert project.stored("text", "label") == [("Hej.", "6.5")]
+
+
 def test_a_hub_source_that_is_down_or_missing_removes_nothing(project, hub, waits):
     hub.add("lab/answers", {"train.csv": "text\nHej.\n"})
     project.configure(sources=[{"hub": "lab/answers"}]).ingest()

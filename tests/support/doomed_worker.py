@@ -18,5 +18,6 @@ annotate.COMMIT_SECONDS = 0
 if "KILL_AFTER" in os.environ:
     threading.Timer(float(os.environ["KILL_AFTER"]), os.kill, [os.getpid(), signal.SIGKILL]).start()
 if "FILE_BYTES" in os.environ:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # pytest keeps it in a file, which the limit would stop too
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(os.environ["FILE_BYTES"]),) * 2)
 worker.main()

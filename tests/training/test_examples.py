@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from cefrflow.annotators.scales import BAND_SCALE, LEVEL_SCALE
 from cefrflow.config.settings import Columns
-from cefrflow.errors import InputError
+from cefrflow.errors import ConfigError, InputError
 from cefrflow.training.examples import read_examples
+from cefrflow.training.options import parse_labels
 from cefrflow.training.splits import folds_of, gist, groups_of
 from support.project import write
 
@@ -92,3 +93,12 @@ def test_every_kind_of_source_gives_the_same_examples(tmp_path, hub, project):
         assert sorted(zip(examples.texts, examples.truth, strict=True)) == [("Ett.", 0), ("Två.", 3)], origin
     with pytest.raises(InputError, match="no file at"):
         read(tmp_path / "in/*.xlsx")
+
+
+def test_numbers_are_levels_only_with_a_mapping(tmp_path):
+    file = write(tmp_path / "a.csv", [{"text": "Eins.", "label": "1"}, {"text": "Zwei.", "label": "2.0"}])
+    with pytest.raises(InputError, match="--labels 1=A1"):
+        read(file)
+    assert list(read_examples([file], Columns(), LEVEL_SCALE, labels=parse_labels("1=C2, 2=b1")).truth) == [5, 2]
+    with pytest.raises(ConfigError, match="labels: write each"):
+        parse_labels("1=gut")

@@ -56,7 +56,8 @@ def read_inputs(files: Sequence[Path], columns: Columns, encoding: str | None, a
                     place = ", ".join(filter(None, [table.part, f"row {table.rows.filter(faulty)[0]}"]))
                     raise InputError(f"{place}: {table.problems.filter(faulty)[0]}.")
                 found.append(pl.DataFrame([role_cells(table, role, columns) for role in annotator.roles]))
-                cells.append(table.cells)
+                is_member = table.part and not table.has_columns
+                cells.append(table.cells.select(pl.lit(table.part).alias("file"), "text") if is_member else table.cells)
     if not cells:
         raise InputError("The input has no rows.")
     return Inputs(pl.concat(cells, how="diagonal_relaxed"), pl.concat(found))

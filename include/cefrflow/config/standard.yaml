@@ -8,7 +8,7 @@ pipelines:
   swedish_sentences:
     schedule: "0 0 * * *"
     sources:
-      - path: inbox/swedish    # CSV, TSV, XLSX, JSON, JSON Lines, Parquet, TXT or DOCX
+      - path: inbox/swedish    # spreadsheets, CSV, JSON, Parquet, essays in Word or PDF, and ZIPs of them
     # A column called text, sentence or essay is found by itself. Name the others that you have:
     # columns: {text: svar, id: svar_id, date: inlämnad, learner: elev}
     # keep: [kurs]             # no other input column is stored or published

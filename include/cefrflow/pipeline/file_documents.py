@@ -45,7 +45,7 @@ class FileDocuments:
         orders = [way.model_copy(update={"date_order": order}) for order in ("day_first", "month_first")]
         self.licenses |= set(self.contents.licenses)
         for table in self.contents.tables():
-            documents = self._labelled(reader(way, "now").of(table, self.pipeline.keep))
+            documents = reader(way, "now").of(table, self.pipeline.keep)
             self.licenses |= stated_licenses(table)
             others = [NONE_OTHERWISE]
             for other in (*orders * (AMBIGUOUS in documents["reason"]), *self.ways.former):
@@ -54,10 +54,14 @@ class FileDocuments:
                         table if other.learner_in_path else replace(table, learner=None)
                     )
                     others.append(read.select(*_OTHERWISE, text=pl.lit(None, pl.String), misread=False))
-            if table.literal:
-                with suppress(InputError):
-                    others.append(_literally(table, table.literal, reader(way, "literally")))
-            yield documents, pl.concat(others)
+            values_mended = pl.lit(False)
+            with suppress(InputError):
+                if literal := table.literal:
+                    literal = replace(literal, part=table.part, problems=literal.problems.clear(len(literal.rows)))
+                    read = reader(way, "literally").of(literal, self.pipeline.keep)
+                    others.append(_by_row(read.select(*_OTHERWISE, "text", misread=True), table))
+                    values_mended = pl.any_horizontal(pl.col(name).ne_missing(read[name]) for name in ("label", "kept"))
+            yield self._labelled(documents.with_columns(values_mended=values_mended)), pl.concat(others)
 
     def _labelled(self, documents: pl.DataFrame) -> pl.DataFrame:
         if not (labels := documents["label"].drop_nulls().unique().to_list()):
@@ -71,9 +75,8 @@ class FileDocuments:
         return documents
 
 
-def _literally(table: Table, literal: Table, reader: Documents) -> pl.DataFrame:
-    literal = replace(literal, part=table.part, problems=literal.problems.clear(len(literal.rows)))
-    read = reader.of(literal).select(*_OTHERWISE, "text", misread=True)
-    if not literal.is_unnumbered:
+def _by_row(read: pl.DataFrame, table: Table) -> pl.DataFrame:
+    """A table that was taken for one text is the former self of each of its rows."""
+    if not read["row"].has_nulls():
         return read
     return read.drop("row").join(table.rows.to_frame(), how="cross").select(read.columns)

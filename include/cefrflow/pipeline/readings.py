@@ -144,7 +144,9 @@ def _read(
     found, has_unread_parts = FileDocuments(pipeline, fetched.parse(way.columns), way, ways), False
     for documents, otherwise in ahead(iter(found)):
         first = into.documents.height
-        into.documents.add(documents.with_columns(*columns, at=pl.int_range(first, first + documents.height)))
+        documents = documents.with_columns(*columns, at=pl.int_range(first, first + documents.height))
+        was_misread = pl.col("values_mended") & ways.read_all
+        into.documents.add(documents.with_columns(pl.col("old_news") & ~was_misread).drop("values_mended"))
         if otherwise.height:
             into.otherwise.add(otherwise.with_columns(name=pl.lit(file.name)))
         has_unread_parts |= documents["row"].has_nulls()

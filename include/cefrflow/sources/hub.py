@@ -56,7 +56,8 @@ def _read(api: HfApi, info: DatasetInfo, source: Source, folder: Path, columns: 
 
     def tables() -> Iterator[Table]:
         for name, read in parts.items():
-            yield from (replace(table, part=name, cells=with_class_names(table.cells, classes)) for table in read)
+            untyped = name.removesuffix(".gz").endswith((".csv", ".tsv"))
+            yield from (replace(with_class_names(table, classes, untyped=untyped), part=name) for table in read)
 
     stated = info.card_data.get("license") if info.card_data else None
     return Contents(tables, [stated] if isinstance(stated, str) else list(stated or []))

@@ -26,17 +26,20 @@ def read_parquet(path: Path, job: Job) -> Iterator[Table]:
         rows = min(_MOST_BATCH_ROWS, 1 + BATCH_BYTES * about.num_rows // (1 + stated))
         first = 1
         for cells in evened(_frames(file, rows)):
-            yield Table.of(with_class_names(cells, classes), range(first, first := first + cells.height))
+            yield with_class_names(Table.of(cells, range(first, first := first + cells.height)), classes)
 
 
-def with_class_names(cells: pl.DataFrame, classes: Mapping[str, list[str]]) -> pl.DataFrame:
-    """`datasets` stores a ClassLabel as its place in a list of names, and no label as -1."""
-    for name, names in classes.items():
-        # Cells that are strings may be the names already, and those can be numbers too.
-        if name in cells and (cells[name].dtype.is_integer() or not any(map(str.isdigit, names))):
-            by_place = {"-1": None} | {str(place): label for place, label in enumerate(names)}
-            cells = cells.with_columns(cells[name].cast(pl.String).replace(by_place))
-    return cells
+def with_class_names(table: Table, classes: Mapping[str, list[str]], *, untyped: bool = False) -> Table:
+    """`datasets` stores a ClassLabel as its place in a list of names, and no label as -1.
+
+    In an `untyped` file, whole numbers are places too, as they are to `datasets`.
+    """
+    cells = table.cells
+    for name in classes.keys() & cells.columns:
+        if cells[name].dtype.is_integer() or (untyped and cells[name].str.contains(r"^(-?\d+)?$").all()):
+            names = {str(place): label for place, label in enumerate(classes[name])}
+            cells = cells.with_columns(cells[name].cast(pl.String).replace_strict(names, default=None))
+    return table.with_cells(cells)
 
 
 def _frames(file: pq.ParquetFile, rows: int) -> Iterator[pl.DataFrame]:
