@@ -31,7 +31,7 @@ _WORDS = " ".join(SENTENCES).split()
 
 def table(megabytes: float, sentences: int, first: int = 0) -> pl.DataFrame:
     """Each text is so many sentences, in an order of its own."""
-    chance, count = random.Random(first), int(megabytes * 1e6 / (sentences * 66 + 32))
+    chance, count = random.Random(first), int(megabytes * 1e6 / (sentences * 80 + 31))
     numbers = range(first, first + count)
     texts = [f"{' '.join(chance.choices(SENTENCES, k=sentences))} {number}" for number in numbers]
     days = [f"2025-{1 + number % 12:02}-{1 + number % 28:02}" for number in numbers]
@@ -64,7 +64,7 @@ def sentences(bench: Bench, megabytes: int) -> None:
 
 
 def essays(bench: Bench, megabytes: int, annotating: bool = False) -> None:
-    bench.configure(shard_size=10**9, language="sv")
+    bench.configure(shard_size=10**9)
     table(megabytes, 30).write_csv(bench.folder / "inbox/a.csv")
     ingested = report(bench, "CSV of essays")
     shards = report(bench, "  plan", "plan")["shards"]
@@ -77,7 +77,7 @@ def essays(bench: Bench, megabytes: int, annotating: bool = False) -> None:
 
 
 def split(bench: Bench, megabytes: int) -> None:
-    bench.configure(split="sentences", language="sv")
+    bench.configure(split="sentences")
     table(megabytes, 30).write_csv(bench.folder / "inbox/a.csv")
     report(bench, "CSV of essays, split into sentences")
 

@@ -61,6 +61,13 @@ def test_a_member_or_row_that_goes_bad_in_a_mirror_removes_nothing(project):
     assert project.ingest()["removed"] == 1
 
 
+def test_a_quotation_mark_that_comes_later_removes_no_row_above_it(project):
+    start = f'elev,text\nEva,"Hej\nAli,{A}\nKim,{B}\n'
+    for content, texts in ((start, [A, B]), (f'{start}Bo,Slut"\nLi,{C}\n', [C, A, B])):
+        project.write("a.csv", content)
+        assert (project.ingest()["removed"], project.stored()) == (0, texts)
+
+
 def test_a_wide_pattern_takes_in_no_store_or_dataset(project, prototype):
     other = Project(project.folder / "colleague", "prototype", prototype, publish={"folder": "out"})
     other.write("a.csv", [A])

@@ -195,6 +195,14 @@ def test_a_misread_text_is_recognised_in_a_later_export_after_its_file_has_left(
     assert {row["text"]: row["reviewed_label"] for row in project.rows()} == {HOME: "B2", DOG: None}
 
 
+def test_an_erasure_stays_with_its_text_when_rows_are_counted_anew(project, released):
+    project.configure(columns={"learner": "elev"}, gate={"max_rejected": 1})
+    project.write("a.csv", f'elev,text\nEva,"Hej\nAli,Då"\nKim,{DOG}\nSara,{SECRET}\nBo,{COLD}\n')
+    released(SECOND, nightly={"learners": ["Sara"]})
+    project.run()
+    assert project.column() == [COLD, DOG]
+
+
 def test_labels_and_kept_values_that_were_misread_are_mended(project, released):
     features = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=["A1", "B2"]))
     datasets.Dataset.from_dict({"text": [HOME], "label": [1]}, features).to_parquet(saved := io.BytesIO())

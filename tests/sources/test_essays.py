@@ -90,6 +90,12 @@ def test_each_member_of_a_zip_is_read_or_rejected_by_itself():
     assert read_bytes("a.zip", zipped(members))[-1].part == "d/svar.xlsx/två"
 
 
+def test_a_damaged_member_costs_only_itself():
+    data = bytearray(zipped({"a.txt": ESSAY, "b.txt": "Hej"}))
+    data[40] ^= 1
+    assert [outcome[:20] for outcome in outcomes("a.zip", data)] == ["!The file is damaged", "Hej"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp850"])
 def test_a_name_in_a_zip_is_read_though_the_zip_does_not_say_how(encoding):
     name = "Åsa Öberg/a.txt".encode(encoding)

@@ -77,6 +77,8 @@ def test_extra_headers_and_totals_are_no_rows():
     assert read("a.csv", delimited(survey), text="Q1") == read("a.xlsx", workbook(a=survey), text="Q1") == [A]
     labels = [["text", "band"], ["Medel", 4], [A, 6], [], ["Total", 10], ["Average:", 5]]
     assert read("a.xlsx", workbook(a=labels)) == ["Medel", A]
+    subtotals = [["nr", "text"], ["", "Summa"], [1, A], [2, "Medel"]]
+    assert matches(outcomes("a.csv", delimited(subtotals)), "!a total", A, "Medel")
 
 
 @pytest.mark.parametrize(
@@ -89,8 +91,8 @@ def test_extra_headers_and_totals_are_no_rows():
         (f'text\n"Hej", sa hon.\n{A}\n', ['"Hej", sa hon.', A]),
         (f'nr,text\n1,"Hej\n2,{A}\n3,"{B}"\n', ["!does not close", A, B]),
         (f'nr,text\n1,"Hej" sa hon\n2,{A}\n', ["!does not close", A]),
-        (f'elev,text\nEva,"{A}\nAli,{C}"\nKim,{C}\n', ["!joins lines", C]),
-        (f'text;elev\n"{A};Eva\n{C}";Ali\n', ["!joins lines"]),
+        (f'elev,text\nEva,"{A}\nAli,{C}"\nKim,{C}\n', ["!joins lines", "!joins lines", C]),
+        (f'text;elev\n"{A};Eva\n{C}";Ali\n', ["!joins lines"] * 2),
         ('elev,text\nEva,"Hej Anna\nJag mår bra, tack.\nKram, Eva"\n', ["Hej Anna\nJag mår bra, tack.\nKram, Eva"]),
         ('nr,text\n1,"Hej\nbra,tack"\n', ["Hej\nbra,tack"]),
         ('elev\ttext\nEva\t"Hej\n\tNytt stycke"\n', ["Hej\n\tNytt stycke"]),

@@ -100,7 +100,15 @@ def former_selves(documents: Spool, changed: Changed, ledger: Ledger) -> Spool:
         rows.select(_PLACE, "document_id", "content", "learner", "text").filter(wanted)
         for rows in (documents if earlier.height else [documents.no_rows])
     )
-    return Spool(rows.join(before, on="place").filter(differs) for rows, before in aligned("place", now, earlier))
+    formers = Spool(rows.join(before, on="place").filter(differs) for rows, before in aligned("place", now, earlier))
+    return _without_shifted(formers, documents) if formers.height and corrected else formers
+
+
+def _without_shifted(formers: Spool, documents: Spool) -> Spool:
+    """If rows are counted differently now, the one that had this place may still be there, at another."""
+    is_other = pl.col("former_text").is_null() & pl.col("document_id").ne_missing("former_id")
+    unmoved = formers.filter(is_other).join(documents.map(lambda rows: rows.select(_AS_FORMER)), ["former_id"], "anti")
+    return Spool(chain(formers.filter(~is_other), unmoved))
 
 
 def successions(formers: Spool, documents: Spool, ledger: Ledger, texts: Table) -> Succeeded:

@@ -13,6 +13,7 @@ _ERROR_VALUE = (
 )
 _SPELLED_VALUE = r"""^(\[\s*(".*"|'.*'|\[.*\]|\{.*\}|[\d.]+(,\s*[\d.]+)+)?\s*\]|\{\s*(["'].*["']\s*:.*)?\})$"""
 NO_ANSWER = r"^\s*[-–—]+\s*$"  # Moodle writes a dash
+SUBTOTAL = r"(?i)^\s*(totalt?|summa|summe|gesamt|average):?\s*$"
 # Garbling always brings other characters than these, and ftfy is slow.
 _UNUSUAL = r"[^\x00-\x7fåäöüßéÅÄÖÜ’]"
 

@@ -45,9 +45,9 @@ def looks_like_data(cell: str) -> bool:
 
 
 def is_total(cells: Sequence[str]) -> bool:
-    """Such a word, and beside it nothing but numbers."""
-    words = [cell for cell in filled(cells) if any(map(str.isalpha, cell))]
-    return len(cells) > 1 and len(words) == 1 and bool(_TOTAL.fullmatch(words[0]))
+    """Such a word, and after it nothing but numbers."""
+    first, *rest = filled(cells) or [""]
+    return len(cells) > 1 and bool(_TOTAL.fullmatch(first)) and not any(map(str.isalpha, "".join(rest)))
 
 
 def is_import_ids(cells: Sequence[str]) -> bool:

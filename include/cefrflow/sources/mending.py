@@ -29,6 +29,8 @@ def mended(table: Table, columns: Columns) -> Table:
     if text := roles.get("text"):
         cells = cells.with_columns(cells[text].str.replace(garbling.NO_ANSWER, ""))
         table = table.rejecting(garbling.is_spelled_value(cells[text]), garbling.NOT_A_STRING)
+        is_total = cells[text].str.contains(garbling.SUBTOTAL) & (cells.width > 1)
+        table = table.rejecting(is_total.fill_null(False), "the row looks like a total, and not an answer")
     for name in roles.values():
         table = table.rejecting(garbling.is_error_value(cells[name]), garbling.ERROR_VALUE)
         table = table.rejecting(garbling.is_garbled(cells[name]), garbling.GARBLED)

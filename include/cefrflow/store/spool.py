@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import repeat
 from tempfile import TemporaryFile
 from typing import IO, Literal
 
@@ -13,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from cefrflow.ahead import ahead
-from cefrflow.batches import BATCH_BYTES, cut
+from cefrflow.batches import BATCH_BYTES, cut, evened
 
 SHARE_BYTES = 64 << 20
 _SIEVE_SLOTS = 1 << 26
@@ -70,13 +71,13 @@ class Spool:
     def collect(self) -> pl.DataFrame:
         return pl.concat(self)
 
-    def join(self, other: "Spool", on: list[str], how: Literal["inner", "left", "semi", "anti"] = "inner") -> "Spool":
+    def join(self, other: "Spool", on: list[str], how: Literal["inner", "semi", "anti"] = "inner") -> "Spool":
         """In no set order. Rows are dealt by the last of `on`, where a null matches nothing."""
         if not other.height and how == "anti":
             return self
-        if not self.height or (not other.height and how != "left"):
+        if not (self.height and other.height):
             return Spool([self.no_rows.join(other.no_rows, on, how)])
-        pairs = aligned(on[-1], self, other)
+        pairs = aligned(on[-1], self, other) if other._written else zip(self, repeat(other.collect()))
         return Spool(left.join(right.drop_nulls(on[-1]), on, how, nulls_equal=True) for left, right in pairs)
 
     def may_hold(self, column: str) -> pl.Expr:
@@ -97,7 +98,7 @@ def aligned(key: str, *spools: Spool) -> Iterator[list[pl.DataFrame]]:
     share = pl.when(pl.col(key).is_null()).then(pl.int_range(pl.len(), dtype=pl.UInt64)).otherwise(pl.col(key).hash(1))
     dealt: list[list[list[_Extent]]] = [[[] for _ in spools] for _ in range(count)]
     for number, spool in enumerate(spools):
-        for rows in ahead(iter(spool)):
+        for rows in ahead(evened(spool, SHARE_BYTES)):  # in large gulps, or the pieces would be tiny
             for (place,), some in rows.group_by((share % count).alias("share")):
                 dealt[place][number].append(file.write(some))
     for extents in dealt:

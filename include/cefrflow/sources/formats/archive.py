@@ -1,11 +1,12 @@
 """A ZIP of other files, as a learning platform downloads a class's work."""
 
 import shutil
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from zipfile import ZipFile, ZipInfo
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from cefrflow.errors import InputError
 from cefrflow.sources.formats.zipped import opened_zip
@@ -47,5 +48,8 @@ def _unpack(archive: ZipFile, member: ZipInfo, copy: Path) -> None:
     require_size(member.file_size, "A file in the ZIP")
     if member.flag_bits & _ENCRYPTED:
         raise InputError("The file is protected by a password. Pack it again without one.")
-    with archive.open(member) as packed, copy.open("wb") as unpacked:
-        shutil.copyfileobj(packed, unpacked)
+    try:
+        with archive.open(member) as packed, copy.open("wb") as unpacked:
+            shutil.copyfileobj(packed, unpacked)
+    except (BadZipFile, NotImplementedError, zlib.error) as error:
+        raise InputError("The file is damaged, or packed in an unusual way. Pack it again.") from error

@@ -5,7 +5,7 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterator
-from itertools import count, islice, repeat, takewhile
+from itertools import count, islice, repeat
 from typing import NamedTuple, TextIO
 
 from cefrflow.column_names import missing_column
@@ -91,11 +91,12 @@ def _careful_rows(lines: deque[str], rest: TextIO, delimiter: str, width: int, f
             taken.append(line)
             yield line
 
-    reader = _reader(feed(), delimiter, strict=True)
-    for number in takewhile(lambda _: lines, count(first)):
+    reader, number = _reader(feed(), delimiter, strict=True), first
+    while lines:
         taken.clear()
         try:
             cells = next(reader)
+            rows = _joined(taken, delimiter) if _are_rows(taken, delimiter, width, ended=True) else [(cells, None)]
         except csv.Error as error:
             if len(taken) > 1 and not _are_rows(taken, delimiter, width, ended=False):
                 raise InputError(
@@ -103,28 +104,34 @@ def _careful_rows(lines: deque[str], rest: TextIO, delimiter: str, width: int, f
                     f"apart. To mend it, {_ADVICE}."
                 ) from error
             lines.extendleft(reversed(taken[1:]))
-            reader = _reader(feed(), delimiter, strict=True)
-            yield _unquoted(number, taken[0], delimiter, width)
-            continue
-        if len(taken) > 1 and _are_rows(taken, delimiter, width, ended=True):
-            yield number, [], f"a quotation mark joins lines that look like rows of their own; {_ADVICE}"
-        else:
-            yield number, cells, None
+            reader, rows = _reader(feed(), delimiter, strict=True), [_unquoted(taken[0], delimiter, width)]
+        for cells, problem in rows:
+            yield number, cells, problem
+            number += 1
 
 
-def _unquoted(number: int, line: str, delimiter: str, width: int) -> Row:
+def _joined(lines: list[str], delimiter: str) -> list[tuple[list[str], str | None]]:
+    """Each is a reject with its cells, by which it keeps a text that it gave before the closing mark came."""
+    problem = f"a quotation mark joins lines that look like rows of their own; {_ADVICE}"
+    later = (next(_reader(iter([line]), delimiter)) for line in lines[1:])
+    return [([], problem), *((cells, problem if cells else None) for cells in later)]
+
+
+def _unquoted(line: str, delimiter: str, width: int) -> tuple[list[str], str | None]:
     """TSV and single columns are often written with no quoting at all."""
     cells = line.rstrip("\r\n").split(delimiter)
     if delimiter in ("\t", _NO_DELIMITER) and len(cells) == width and sum(cell[:1] == '"' for cell in cells) == 1:
-        return number, cells, None
-    return number, [], f"a quotation mark does not close its cell; {_ADVICE}"
+        return cells, None
+    return [], f"a quotation mark does not close its cell; {_ADVICE}"
 
 
 def _are_rows(lines: list[str], delimiter: str, width: int, *, ended: bool) -> bool:
     """Whether the lines of one record each have a row's cells. In prose, a space follows a comma."""
+    if len(lines) < 2 or width < 2:
+        return False
     separator = re.compile(re.escape(delimiter) + ("(?! )" if delimiter in ",;" else ""))
     first = separator.split(lines[0].rstrip("\r\n"))
-    if width < 2 or len(first) < width:
+    if len(first) < width:
         return False
     other = -1 if first[0].startswith('"') else 0
     rows = (separator.split(line.rstrip("\r\n")) for line in lines[1:] if line.strip())
