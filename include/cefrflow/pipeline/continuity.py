@@ -97,7 +97,7 @@ def former_selves(documents: Spool, changed: Changed, ledger: Ledger) -> Spool:
     )
     wanted = earlier.may_hold("place")
     now = Spool(
-        rows.select(_PLACE, "document_id", "content", "learner", "text").filter(wanted)
+        rows.select(_PLACE, "document_id", "content", "learner", "text", "text_hash", "question_hash").filter(wanted)
         for rows in (documents if earlier.height else [documents.no_rows])
     )
     formers = Spool(rows.join(before, on="place").filter(differs) for rows, before in aligned("place", now, earlier))

@@ -75,7 +75,7 @@ class Ledger:
 
         is_contested = pl.col("contested") & pl.col("problem").is_null()
         replaced = entries.filter(pl.col("name").is_in(list(self._recorded))).select("name")
-        self._files.replace([replaced], (some.with_columns(is_contested).select(FILES.names) for some in pages()))
+        self._files.replace([replaced], self._files.stage(some.with_columns(is_contested) for some in pages()))
 
     def _rows(self, where: pc.Expression) -> Iterator[pl.DataFrame]:
         return (file_rows(pages.lazy()).collect() for pages in self._files.frames(["name", "rows"], where))

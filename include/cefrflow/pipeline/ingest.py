@@ -1,6 +1,7 @@
 """Brings the store up to date with the sources. Every input row ends as a text or as a reject."""
 
 import logging
+from collections.abc import Iterator
 from datetime import date, datetime
 from itertools import chain
 from typing import TypedDict
@@ -8,7 +9,6 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from cefrflow.ahead import ahead
 from cefrflow.config.settings import Pipeline
 from cefrflow.pipeline import continuity
 from cefrflow.pipeline.file_records import Ledger
@@ -78,19 +78,20 @@ def _ingest(pipeline: Pipeline, store: Store, queries: Queries) -> Ingested:
     changes, recorded = Changes(), Spool()
     held = ledger.held(documents if pipeline.has_named_ids else Spool([documents.no_rows]))
     shares = aligned("document_id", documents, Spool(chain(departed, replaced)), succeeded.inherited, stored, held)
-    for some, gone, inherited, known, holders in ahead(shares):
-        if pipeline.split:  # turning `split` on or off makes a new version of every document
-            some = some.with_columns(content=pl.col("content") + f"/{pipeline.split}")
-        some = some.sort("at")
-        some = reject_contested(some, holders, known) if pipeline.has_named_ids else some.with_columns(contested=False)
-        work_out(pipeline, some, gone, inherited, known, texts.version + 1, today(pipeline), refused.ids, changes)
-        recorded.add(some.select(_RECORDED))
+
+    def revised() -> Iterator[pl.DataFrame]:
+        revision, day = texts.version + 1, today(pipeline)
+        for some, gone, inherited, known, holders in shares:
+            if pipeline.split:  # turning `split` on or off makes a new version of every document
+                some = some.with_columns(content=pl.col("content") + f"/{pipeline.split}")
+            some = some.sort("at").with_columns(contested=False)
+            some = reject_contested(some, holders, known) if pipeline.has_named_ids else some
+            yield from work_out(pipeline, some, gone, inherited, known, revision, day, refused.ids, changes)
+            recorded.add(some.select(_RECORDED))
 
     # The files come last: after a crash before that commit they are read again, which changes nothing.
-    move_reviews(store.reviews(), succeeded.pairs, formers, texts, changes.added)
-    texts.replace(
-        changes.altered.map(lambda rows: rows.select("id", "revision")), chain(changes.added, changes.altered)
-    )
+    move_reviews(store.reviews(), succeeded.pairs, formers, texts, pipeline.split_as)
+    texts.replace(changes.altered, texts.stage(revised()))
     if changed.readings:
         note_reject_days(store, changed.readings, recorded, today(pipeline))
         ledger.record(recorded)

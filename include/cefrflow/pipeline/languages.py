@@ -20,7 +20,7 @@ WITH_LANGUAGE_FLAG = (
 def note_languages(store: Store, language: str) -> None:
     def transaction() -> None:
         known = store.languages()  # opened first, so that an erasure meanwhile makes this start again
-        known.replace([], _examine_new(known, store.texts(), language))
+        known.replace([], known.stage(_examine_new(known, store.texts(), language)))
 
     if language != "any":
         retrying(transaction)

@@ -11,7 +11,6 @@ from typing import Any
 
 import polars as pl
 
-from cefrflow.ahead import ahead
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import ConfigError, InputError
 from cefrflow.pipeline.file_documents import NONE_OTHERWISE, NUMBERS_FOR_LEVELS, FileDocuments
@@ -142,7 +141,7 @@ def _read(
     origin |= {"old_news": whole == old["sha256"], "relabelled": relabelled}
     columns = [pl.lit(origin[name], kind).alias(name) for name, kind in _ORIGIN.items()]
     found, has_unread_parts = FileDocuments(pipeline, fetched.parse(way.columns), way, ways), False
-    for documents, otherwise in ahead(iter(found)):
+    for documents, otherwise in found:
         first = into.documents.height
         documents = documents.with_columns(*columns, at=pl.int_range(first, first + documents.height))
         was_misread = pl.col("values_mended") & ways.read_all

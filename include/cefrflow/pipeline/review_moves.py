@@ -5,6 +5,7 @@ import polars as pl
 from cefrflow.marks import SENTENCE_SUFFIX
 from cefrflow.pipeline.continuity import stored_rows_of
 from cefrflow.sources.mending import letters
+from cefrflow.sources.rows import rows_of
 from cefrflow.store.schemas import CURRENT, REVIEWS
 from cefrflow.store.spool import Spool
 from cefrflow.store.table import Table
@@ -13,26 +14,31 @@ from cefrflow.store.views import WORDING
 _KEY = ["id", "wording", "reviewed_at"]
 
 
-def move_reviews(reviews: Table, succeeded: Spool, formers: Spool, texts: Table, added: Spool) -> None:
-    """`added` are the texts that are about to be stored."""
+def move_reviews(reviews: Table, succeeded: Spool, formers: Spool, texts: Table, split_as: str | None) -> None:
     if not formers.height:
         return
     made = reviews.scan().with_columns(former_id=pl.col("id").str.replace(SENTENCE_SUFFIX, "")).collect()
     moved = succeeded.map(lambda pairs: made.join(pairs, on="former_id")).collect()
     renamed = moved.with_columns(id=pl.col("document_id") + pl.col("id").str.strip_prefix(pl.col("former_id")))
     misread = formers.map(
-        lambda rows: made.join(rows.filter("misread").select("former_id", "document_id"), on="former_id")
+        lambda rows: made.join(
+            rows.filter("misread")
+            .drop_nulls("content")
+            .select("former_id", "document_id", "text", "text_hash", "question_hash"),
+            on="former_id",
+        )
     )
-    new = pl.concat([renamed.select(REVIEWS.names), _as_mended(misread.collect(), texts, added)]).unique(_KEY)
-    reviews.replace([pl.concat([moved.select(_KEY), new.select(_KEY)])], [new])
+    new = pl.concat([renamed.select(REVIEWS.names), _as_mended(misread.collect(), texts, split_as)]).unique(_KEY)
+    reviews.replace([pl.concat([moved.select(_KEY), new.select(_KEY)])], reviews.stage([new]))
 
 
-def _as_mended(reviews: pl.DataFrame, texts: Table, added: Spool) -> pl.DataFrame:
+def _as_mended(reviews: pl.DataFrame, texts: Table, split_as: str | None) -> pl.DataFrame:
     """A better reading only takes away: markup, hidden text, wrong letters. What is left, the reviewer has read."""
     ids = Spool(reviews.select(document_id=column) for column in ("former_id", "document_id"))
     stored = stored_rows_of(texts, ids).collect().filter(status=CURRENT)
-    given = added.filter(ids.may_hold("document_id")).collect()
-    heirs = pl.concat([given, stored.join(given, on="document_id", how="anti")])
+    given = rows_of(reviews.select("document_id", "text", "text_hash", "question_hash").unique(), split_as)
+    # An heir that is stored already is not split again, so its rows may be others.
+    heirs = pl.concat([given, stored.select(given.columns)])
     read = stored.select("id", WORDING, was=letters(stored["text"]))
     now = heirs.select("document_id", "start", new_id="id", new_wording=WORDING, now=letters(heirs["text"]))
     pairs = reviews.join(read, on=["id", "wording"]).join(now, on="document_id")

@@ -1,5 +1,6 @@
 """Works out what the documents that were just read change in the `texts` table."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -16,13 +17,11 @@ from cefrflow.store.views import kept_values
 
 # What a document can change without becoming a new version.
 _DETAILS = ("label", "kept", "day", "source", "mirror")
-_NO_TEXTS = pl.DataFrame(schema=pl.Schema(TEXTS))
 
 
 @dataclass
 class Changes:
-    added: Spool = field(default_factory=lambda: Spool([_NO_TEXTS]))
-    altered: Spool = field(default_factory=lambda: Spool([_NO_TEXTS]))
+    altered: Spool = field(default_factory=Spool)  # the `id` and `revision` of stored rows that are written anew
     new: int = 0
     edited: int = 0
     removed: int = 0
@@ -43,7 +42,7 @@ def reject_contested(documents: pl.DataFrame, held: pl.DataFrame, stored: pl.Dat
         "row_owner",
     )
     return documents.join(owners, on="document_id", how="left", suffix="_owner", maintain_order="left").select(
-        pl.exclude("content", "reason", "^.*_owner$"),
+        pl.exclude("content", "reason", "contested", "^.*_owner$"),
         content=pl.when(~lost).then("content"),
         reason=pl.when(lost).then(reason).otherwise("reason"),
         contested=lost,
@@ -60,8 +59,8 @@ def work_out(
     today: date,
     erased: pl.Series,
     changes: Changes,
-) -> None:
-    """Adds to `changes`. `stored` has every version of the documents that were read or are gone."""
+) -> Iterator[pl.DataFrame]:
+    """The rows to write. It adds to `changes`. `stored` has every version of the documents read or gone."""
     merged = _merged(pipeline, documents, inherited, stored, today)
     fresh = merged.filter(~pl.col("unchanged"))
     for some in evened([fresh]):
@@ -69,7 +68,7 @@ def work_out(
         added = added.with_columns(
             revision=pl.lit(revision, pl.Int64), status=pl.lit(CURRENT), retired_on=pl.lit(None, pl.Date)
         )
-        changes.added.add(added.select(TEXTS.names))
+        yield added.select(TEXTS.names)
     current = stored.filter(status=CURRENT)
     replaced = current.join(fresh, on="document_id", how="semi").with_columns(status=pl.lit(REPLACED))
     gone = pl.concat([gone.join(documents, on="document_id", how="anti"), _never_texts(documents, current)])
@@ -85,7 +84,8 @@ def work_out(
     )
     retired = pl.concat([replaced, removed.with_columns(status="how").drop("how")]).with_columns(retired_on=today)
     edited = replaced["document_id"].n_unique()
-    changes.altered.add(pl.concat([retired, updated.select(TEXTS.names)]))
+    yield (altered := pl.concat([retired, updated.select(TEXTS.names)]))
+    changes.altered.add(altered.select("id", "revision"))
     changes.new += fresh.height - edited
     changes.edited += edited
     changes.removed += removed["document_id"].n_unique()

@@ -27,6 +27,8 @@ def as_text(cells: pl.Series) -> pl.Series:
     strings = strings.fill_null("").clone()
     # Cleaning is slow, and most cells need none: text below U+0300 is always in NFC.
     untidy = strings.str.contains(r"[\x00\r\xa0\u{300}-\u{10ffff}]|[ \t]\n").arg_true()
+    if untidy.is_empty():
+        return strings.str.strip_chars()
     cleaned = strings[untidy].str.replace_many(["\xa0", "\u202f", "\0"], [" ", " ", ""])
     cleaned = cleaned.str.replace_all(r"[ \t]*\r+\n?|[ \t]+\n", "\n").str.normalize("NFC")
     return strings.scatter(untidy, cleaned).str.strip_chars()

@@ -47,7 +47,7 @@ def tables_in(rows: Iterator[Row], job: Job, merges: Mapping[int, list[Merge]] |
                     block = _Block(row, job, merges or {})
                 else:
                     block.add([(*row[:2], _UNSURE) if ends is None else row])
-        if block.size >= 4 * BATCH_BYTES:
+        if block.size >= 2 * BATCH_BYTES:
             yield from block.take(len(block.rows) - _ROWS_IN_VIEW)
     yield from block.finish()
 

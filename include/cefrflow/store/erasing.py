@@ -106,5 +106,6 @@ def _purge_files(store: Store, erasures: Erasures, emptied: pl.Series) -> None:
     if stale.height:
         store.note_erased_ids(stale["document_id"].drop_nulls())
         names = stale.select("name").unique()
-        files.replace([names], map(purged, files.frames(FILES.names, pc.field("name").isin(names["name"].to_list()))))
+        holding = files.frames(FILES.names, pc.field("name").isin(names["name"].to_list()))
+        files.replace([names], files.stage(map(purged, holding)))
     files.sweep()

@@ -13,7 +13,6 @@ from typing import IO, Literal
 import numpy as np
 import polars as pl
 
-from cefrflow.ahead import ahead
 from cefrflow.batches import BATCH_BYTES, cut, evened
 
 SHARE_BYTES = 64 << 20
@@ -98,7 +97,7 @@ def aligned(key: str, *spools: Spool) -> Iterator[list[pl.DataFrame]]:
     share = pl.when(pl.col(key).is_null()).then(pl.int_range(pl.len(), dtype=pl.UInt64)).otherwise(pl.col(key).hash(1))
     dealt: list[list[list[_Extent]]] = [[[] for _ in spools] for _ in range(count)]
     for number, spool in enumerate(spools):
-        for rows in ahead(evened(spool, SHARE_BYTES)):  # in large gulps, or the pieces would be tiny
+        for rows in evened(spool, SHARE_BYTES):  # in large gulps, or the pieces would be tiny
             for (place,), some in rows.group_by((share % count).alias("share")):
                 dealt[place][number].append(file.write(some))
     for extents in dealt:

@@ -105,14 +105,18 @@ class Table:
         self._commit(chain(map(_removal, self._sizes), self._write([rows])))
 
     def upsert(self, rows: pl.DataFrame, *key: str) -> None:
-        self.replace([rows.select(key)], [rows])
+        self.replace([rows.select(key)], self.stage([rows]))
 
     def delete(self, keys: pl.DataFrame) -> None:
         if keys.height:
             self.replace([keys], [])
 
-    def replace(self, keys: Iterable[pl.DataFrame], rows: Iterable[pl.DataFrame]) -> None:
-        """In one commit, deletes the rows that equal one of `keys` in its columns, and adds `rows`.
+    def stage(self, rows: Iterable[pl.DataFrame]) -> list[AddAction]:
+        """Writes them for `replace`. Until then they are no part of the table."""
+        return list(self._write(rows))
+
+    def replace(self, keys: Iterable[pl.DataFrame], staged: list[AddAction]) -> None:
+        """In one commit, deletes the rows that equal one of `keys` in its columns, and adds the staged ones.
 
         `keys` are gone through once for each data file.
         """
@@ -123,7 +127,7 @@ class Table:
             leaving = pl.concat(held.join(some, on=columns, how="semi")["at"] for some in keys)
             if len(leaving):
                 actions += [_removal(file.path), *self._write(self._rows_of(file, leaving))]
-        self._commit(chain(actions, self._write(rows)))
+        self._commit([*actions, *staged])
 
     def compact(self) -> None:
         small: dict[str, list[ds.Fragment]] = {}

@@ -32,7 +32,7 @@ def read_records(opener: Opener, job: Job, *, by_line: bool = False) -> Iterator
     for numbered in records.numbered() if keys else ():
         batch.append(numbered)
         size += _CELL_BYTES * len(keys) + _size(numbered[1])
-        if size >= 4 * BATCH_BYTES:
+        if size >= 2 * BATCH_BYTES:
             yield replace(_table(batch, keys), literal=literal)
             batch, size = [], 0
     if batch:
