@@ -12,7 +12,7 @@ _ERROR_VALUE = (
     r"|SPILL|CALC|ERROR|SAKNAS)!|#N/A|#NV|(Err|Fel|Fehler):\d{3})$"
 )
 _SPELLED_VALUE = r"""^(\[\s*(".*"|'.*'|\[.*\]|\{.*\}|[\d.]+(,\s*[\d.]+)+)?\s*\]|\{\s*(["'].*["']\s*:.*)?\})$"""
-NO_ANSWER = r"^\s*[-–—]+\s*$"  # Moodle writes a dash
+NO_ANSWER = r"^\s*([-–—]+|```)\s*$"  # Moodle writes a dash, and a table pasted from a chat ends in a fence
 SUBTOTAL = r"(?i)^\s*(totalt?|summa|summe|gesamt|average):?\s*$"
 # Garbling always brings other characters than these, and ftfy is slow.
 _UNUSUAL = r"[^\x00-\x7fåäöüßéÅÄÖÜ’]"

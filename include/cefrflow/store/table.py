@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.dataset as ds
 from deltalake import CommitProperties, DeltaTable
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
@@ -20,6 +19,9 @@ from deltalake.transaction import AddAction, RemoveAction
 from cefrflow.errors import StoreError
 from cefrflow.store.access import file_system, storage_options
 from cefrflow.store.data_files import write_data_files
+
+if TYPE_CHECKING:
+    from pyarrow.dataset import Fragment  # it would import pandas
 
 log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
@@ -130,7 +132,7 @@ class Table:
         self._commit([*actions, *staged])
 
     def compact(self) -> None:
-        small: dict[str, list[ds.Fragment]] = {}
+        small: dict[str, list[Fragment]] = {}
         sizes = self._sizes
         for file in self._fragments():
             if sizes[file.path] < _SMALL_FILE_BYTES:
@@ -207,14 +209,14 @@ class Table:
         fs, root = file_system(self.uri)
         return fs, [path for path in fs.find(root) if "/_delta_log/" not in path]
 
-    def _fragments(self, where: Any = None) -> Iterable[ds.Fragment]:
+    def _fragments(self, where: Any = None) -> Iterable["Fragment"]:
         return self._delta.to_pyarrow_dataset(schema=self.schema).get_fragments(where) if self._delta else ()
 
-    def _batches_of(self, file: ds.Fragment, columns: list[str], where: Any, rows: int) -> Iterator[pa.RecordBatch]:
+    def _batches_of(self, file: "Fragment", columns: list[str], where: Any, rows: int) -> Iterator[pa.RecordBatch]:
         for group in file.split_by_row_group(where, schema=self.schema):
             yield from group.to_batches(self.schema, columns, where, batch_size=rows, use_threads=False)
 
-    def _rows_of(self, file: ds.Fragment, leaving: pl.Series | None = None) -> Iterator[pl.DataFrame]:
+    def _rows_of(self, file: "Fragment", leaving: pl.Series | None = None) -> Iterator[pl.DataFrame]:
         start = 0
         for batch in self._batches_of(file, self.schema.names, None, _BATCH_ROWS):
             rows, at = pl.DataFrame(batch), pl.int_range(start, start := start + len(batch), dtype=pl.UInt32)
