@@ -5,9 +5,9 @@ import json
 import zipfile
 from importlib.metadata import version
 
-import fastexcel
 import pyarrow.parquet as pq
 import pytest
+from python_calamine import CalamineWorkbook
 
 from cefrflow import samples
 from cefrflow.config.loading import load_config
@@ -104,7 +104,9 @@ def test_exports_hold_the_dataset_and_no_formula(project, tmp_path):
     )
     with (tmp_path / "out.csv").open(encoding="utf-8-sig") as file:
         assert {row["text"] for row in csv.DictReader(file)} == {*TEXTS, "'=1+1"} - {"=1+1"}
-    assert sorted(fastexcel.read_excel(tmp_path / "out.xlsx").load_sheet(0).to_polars()["text"]) == sorted(TEXTS)
+    sheet = CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0, load_merged_cells=False)
+    header, *rows = sheet.to_python()
+    assert sorted(row[header.index("text")] for row in rows) == sorted(TEXTS)
     assert b"<f>" not in zipfile.ZipFile(tmp_path / "out.xlsx").read("xl/worksheets/sheet1.xml")
 
 

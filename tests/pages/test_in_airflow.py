@@ -1,5 +1,6 @@
 """The pages in a live Airflow: who is let in, and a teacher's morning in a real browser."""
 
+import html
 import re
 import time
 from urllib.parse import quote
@@ -128,7 +129,8 @@ def submit_backfill(page, day):
 
 def test_a_backfill_from_the_form_a_correction_and_the_next_publish(school, night, browser, tmp_path):
     project, url = school.project, school.simple.url
-    project.write("late.csv", [{"text": text, "dag": DAY} for text in (MARKUP, "Vi ses i morgon.", "")])
+    typed = f"<p>{html.escape(MARKUP)}</p>"  # as a learning platform saves it
+    project.write("late.csv", [{"text": text, "dag": DAY} for text in (typed, "Vi ses i morgon.", "")])
     project.ingest()
     page = browser.new_page(viewport={"width": 1400, "height": 1100}, color_scheme="dark")
     page.set_default_timeout(120_000)

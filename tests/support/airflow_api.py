@@ -17,7 +17,11 @@ class AirflowApi:
         return self.client.get(path, params=params).json()
 
     def post(self, path, **body):
-        return self.client.post(path, json=body).raise_for_status().json()
+        def answered():
+            answer = self.client.post(path, json=body)
+            return answer.status_code != 503 and [answer]  # Airflow asks for a retry while SQLite is locked
+
+        return wait_for(answered, 60)[0].raise_for_status().json()
 
     def finished(self, run_type, count=1):
         def ended():
