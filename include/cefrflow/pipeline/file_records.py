@@ -11,7 +11,7 @@ from cefrflow.pipeline.readings import Reading
 from cefrflow.store.schemas import CURRENT, FILES
 from cefrflow.store.spool import Spool
 from cefrflow.store.table import Table
-from cefrflow.store.views import file_rows, pages_of
+from cefrflow.store.views import file_rows_in_batches, pages_of
 
 _DESCRIBED = {name: kind for name, kind in pl.Schema(FILES).items() if name not in ("rows", "contested")}
 
@@ -26,7 +26,7 @@ class Ledger:
 
     def rows_of(self, names: list[str]) -> Iterator[pl.DataFrame]:
         """From these files' last reading."""
-        return self._rows(_among(names) if names else pc.scalar(False))
+        return file_rows_in_batches(self._files, _among(names) if names else pc.scalar(False))
 
     def held(self, documents: Spool, *, by_any_archive: bool = False) -> Spool:
         """The rows that give these ids in the present files that were not read, and perhaps a few others.
@@ -36,7 +36,8 @@ class Ledger:
         present = pc.field("present") & ~_among(self._left)
         standing = ~_among(self._read) & (present | ~pc.field("mirror") if by_any_archive else present)
         wanted = documents.may_hold("document_id")
-        return Spool(rows.filter(wanted) for rows in self._rows(standing if documents.height else pc.scalar(False)))
+        batches = file_rows_in_batches(self._files, standing if documents.height else pc.scalar(False))
+        return Spool(rows.filter(wanted) for rows in batches)
 
     def departed(self, texts: Table, documents: Spool) -> Spool:
         """The documents that left a mirrored source, or that a corrected reading no longer gives."""
@@ -76,9 +77,6 @@ class Ledger:
         is_contested = pl.col("contested") & pl.col("problem").is_null()
         replaced = entries.filter(pl.col("name").is_in(list(self._recorded))).select("name")
         self._files.replace([replaced], self._files.stage(some.with_columns(is_contested) for some in pages()))
-
-    def _rows(self, where: pc.Expression) -> Iterator[pl.DataFrame]:
-        return (file_rows(pages.lazy()).collect() for pages in self._files.frames(["name", "rows"], where))
 
 
 def _among(names: list[str]) -> pc.Expression:

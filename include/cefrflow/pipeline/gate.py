@@ -72,6 +72,9 @@ def check_removal(pipeline: Pipeline, snapshot: Snapshot, rows: pl.DataFrame, co
     allowed = max(pipeline.gate.max_removed * old.rows, _ALWAYS_REMOVABLE)
     shrinkage, staying = max(0, old.rows - new.rows), set(new.paths)
     leaving = [file for file in old.files if file.path in copy.head.paths and file.path not in staying]
+    rewritten = sum(file.rows for file in leaving)
+    if max(shrinkage, rewritten) <= allowed:
+        return
     # What an earlier release misread was never the learner's text, and is no loss.
     misread = snapshot.text_table.scan().filter(status=MISREAD).select("document_id").collect()
     if shrinkage > allowed and misread.height:
@@ -79,7 +82,7 @@ def check_removal(pipeline: Pipeline, snapshot: Snapshot, rows: pl.DataFrame, co
         shrinkage = max(0, shrinkage - sum(some.join(misread, on="document_id", how="semi").height for some in ids))
     # With `split`, an edit can take sentences from a document that stays. Without it, sentences may merge.
     lost = shrinkage if pipeline.split else 0
-    if lost <= allowed < sum(file.rows for file in leaving):
+    if lost <= allowed < rewritten:
         left_out = snapshot.text_table.scan().join(rows.lazy(), on="document_id", how="anti").select(pl.len())
         if left_out.collect().item() + shrinkage > allowed:  # no more can be lost, so most nights download nothing
             published = pl.concat(copy.rows(file.path).select("document_id") for file in leaving)

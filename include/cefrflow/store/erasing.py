@@ -8,7 +8,7 @@ from cefrflow.store.schemas import ERASED_REASON, FILES
 from cefrflow.store.store import Store
 from cefrflow.store.summary_file import SummaryFile
 from cefrflow.store.table import Table, retrying
-from cefrflow.store.views import file_rows, model_input, pages_of, with_reviews
+from cefrflow.store.views import file_rows, file_rows_in_batches, model_input, pages_of, with_reviews
 
 
 def blanked(documents: pl.DataFrame, erased: pl.Series) -> pl.DataFrame:
@@ -96,7 +96,7 @@ def _purge_files(store: Store, erasures: Erasures, emptied: pl.Series) -> None:
     files = store.files()
     stale = pl.concat(
         rows.filter(is_erased(rows), pl.col("reason").ne_missing(ERASED_REASON)).select("name", "document_id")
-        for rows in (file_rows(pages.lazy()).collect() for pages in files.frames(["name", "rows"]))
+        for rows in file_rows_in_batches(files)
     )
 
     def purged(pages: pl.DataFrame) -> pl.DataFrame:

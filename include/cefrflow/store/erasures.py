@@ -51,9 +51,7 @@ class Erasures:
     def covers(self, rows: pl.DataFrame) -> pl.Series:
         """Whether each row is erased. A whole row is, if one of its sentences is."""
         rows = rows.select(ROW).with_row_index("at")
-        sentences = self._sentences(rows)
-        cut = [self._matched(sentences, "sentence_id", "id"), self._matched(sentences, "sentence", "text")]
-        cut_out = pl.concat([found.select("at") for found in cut])
+        cut_out = self._erased_sentences(rows).select("at")
         # An answer that had already lost a sentence when it was erased is known by the rest.
         rest = rows.join(rows.join(cut_out, on="at", how="semi"), on=_VERSION, how="semi").join(
             cut_out, on="at", how="anti"
@@ -78,8 +76,7 @@ class Erasures:
         if not self._cuts_sentences:
             return set()
         now = whole_rows(documents.select("document_id", "learner", "text")).with_row_index("revision")
-        pieces = self._sentences(now.with_columns(text=as_read, same=as_read == now["text"]))
-        erased = pl.concat([self._matched(pieces, "sentence_id", "id"), self._matched(pieces, "sentence", "text")])
+        erased = self._erased_sentences(now.with_columns(text=as_read, same=as_read == now["text"]))
         erased = erased.select(pl.exclude("text"), old=letters(erased["text"]))
         sentences = sentence_rows(now.join(erased, on="revision", how="semi"), language)
         pairs = sentences.with_columns(new=letters(sentences["text"])).join(erased, on="revision", suffix="_erased")
@@ -99,6 +96,10 @@ class Erasures:
             self._keyed(found, "text"), found["known_learner"], found["spared"], strict=True
         ):
             yield Mark(kind, value, learner, tuple(spared))
+
+    def _erased_sentences(self, rows: pl.DataFrame) -> pl.DataFrame:
+        sentences = self._sentences(rows)
+        return pl.concat([self._matched(sentences, "sentence_id", "id"), self._matched(sentences, "sentence", "text")])
 
     def _sentences(self, rows: pl.DataFrame) -> pl.DataFrame:
         """A whole row is split by every language's rules, since any of them may have given the erased sentence."""

@@ -110,8 +110,7 @@ class Table:
         self.replace([rows.select(key)], self.stage([rows]))
 
     def delete(self, keys: pl.DataFrame) -> None:
-        if keys.height:
-            self.replace([keys], [])
+        self.replace([keys], [])
 
     def stage(self, rows: Iterable[pl.DataFrame]) -> list[AddAction]:
         """Writes them for `replace`. Until then they are no part of the table."""

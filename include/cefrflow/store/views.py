@@ -1,8 +1,9 @@
 """The questions that the steps ask of the store."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import polars as pl
 
@@ -113,6 +114,10 @@ def file_rows(files: pl.LazyFrame) -> pl.LazyFrame:
     """One row for each input row that the files had."""
     listed = files.filter(pl.col("rows").list.len() > 0).select("name", "rows")
     return listed.explode("rows").unnest("rows")
+
+
+def file_rows_in_batches(files: Table, where: Any = None) -> Iterator[pl.DataFrame]:
+    return (file_rows(pages.lazy()).collect() for pages in files.frames(["name", "rows"], where))
 
 
 def pages_of(rows: pl.DataFrame) -> pl.DataFrame:
