@@ -262,3 +262,16 @@ def test_a_squash_fails_and_names_each_other_ref_that_holds_the_text(school, hub
     assert len(repo.history) == 1
     repo.refs = {"refs/tags/before": repo.refs["refs/tags/before"]}
     school.command("forget", "--learner", "Sara", "--squash")
+
+
+@pytest.mark.parametrize(("erased_in", "elsewhere"), [("de", "any"), ("any", "de"), ("de", "en")])
+def test_an_erased_sentence_leaves_a_pipeline_that_splits_by_other_rules(project, erased_in, elsewhere):
+    answer = "Obst usw.\nIch wohne im 2. Stock bei Sara Berg. Es ist laut."
+    project.configure(split="sentences", language=erased_in).write("a.csv", [answer])
+    other = project.beside("second", language=elsewhere)
+    project.run()
+    other.run()
+    project.command("forget", "--id", next(row["id"] for row in project.rows() if "Sara" in row["text"]))
+    assert sorted(other.column()) == ["Es ist laut.", "Obst usw."]
+    other.run()
+    assert sorted(other.column()) == ["Es ist laut.", "Obst usw."]

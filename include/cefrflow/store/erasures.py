@@ -15,7 +15,7 @@ from cefrflow.marks import Kind, Mark
 from cefrflow.sources.documents import hashes
 from cefrflow.sources.mending import letters
 from cefrflow.sources.rows import WORDS, sentence_rows, whole_rows
-from cefrflow.sources.sentences import LANGUAGES
+from cefrflow.store.resplitting import possible_sentences
 from cefrflow.store.schemas import MARKS
 from cefrflow.store.spool import Spool, aligned
 from cefrflow.store.table import Table
@@ -49,7 +49,7 @@ class Erasures:
         return _among(documents.height, found["at"])
 
     def covers(self, rows: pl.DataFrame) -> pl.Series:
-        """Whether each row is erased. A whole row is, if one of its sentences is."""
+        """Whether each row is erased. It is if any part of it is, however that was split."""
         rows = rows.select(ROW).with_row_index("at")
         cut_out = self._erased_sentences(rows).select("at")
         # An answer that had already lost a sentence when it was erased is known by the rest.
@@ -68,22 +68,17 @@ class Erasures:
         sentences = self._matched(self._sentences(rows), "sentence_id", "id")
         return {*self._of_words("answer", whole), *self._of_words("sentence", sentences)} - self.marks
 
-    def recut(self, documents: pl.DataFrame, as_read: pl.Series, language: str) -> set[Mark]:
-        """Marks of the documents' sentences that overlap one which was erased when they were read or split otherwise.
-
-        `as_read` are the texts that they had then.
-        """
+    def reworded(self, documents: pl.DataFrame, as_read: pl.Series, language: str) -> set[Mark]:
+        """Marks of the documents' sentences that were erased when they were misread, as `as_read`."""
         if not self._cuts_sentences:
             return set()
         now = whole_rows(documents.select("document_id", "learner", "text")).with_row_index("revision")
-        erased = self._erased_sentences(now.with_columns(text=as_read, same=as_read == now["text"]))
-        erased = erased.select(pl.exclude("text"), old=letters(erased["text"]))
+        erased = self._erased_sentences(now.with_columns(text=as_read).filter(as_read != now["text"]))
+        erased = erased.select("revision", "known_learner", "spared", old=letters(erased["text"]))
         sentences = sentence_rows(now.join(erased, on="revision", how="semi"), language)
-        pairs = sentences.with_columns(new=letters(sentences["text"])).join(erased, on="revision", suffix="_erased")
-        by_place = (pl.col("start") < pl.col("end_erased")) & (pl.col("start_erased") < pl.col("end"))
+        pairs = sentences.with_columns(new=letters(sentences["text"])).join(erased, on="revision")
         old, new = pl.col("old"), pl.col("new")
-        by_letters = old.str.contains(new, literal=True) | new.str.contains(old, literal=True)
-        overlapping = pairs.filter(pl.when("same").then(by_place).otherwise(by_letters))
+        overlapping = pairs.filter(old.str.contains(new, literal=True) | new.str.contains(old, literal=True))
         return set(self._of_words("sentence", overlapping)) - self.marks
 
     @cached_property
@@ -102,12 +97,7 @@ class Erasures:
         return pl.concat([self._matched(sentences, "sentence_id", "id"), self._matched(sentences, "sentence", "text")])
 
     def _sentences(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """A whole row is split by every language's rules, since any of them may have given the erased sentence."""
-        if not self._cuts_sentences:
-            return rows.clear()
-        whole = rows.filter(pl.col("start").is_null()).drop_nulls("text")
-        pieces = pl.concat(sentence_rows(whole, language).select(rows.columns) for language in LANGUAGES)
-        return pl.concat([rows.drop_nulls("start"), pieces.unique()])
+        return possible_sentences(rows) if self._cuts_sentences else rows.clear()
 
     def _named(self, rows: pl.DataFrame) -> pl.DataFrame:
         by_learner = rows.join(self._of_kind("learner").select("learner", "spared"), on="learner")
