@@ -1,5 +1,8 @@
 FROM python:3.11-slim
 
+# Triton builds its launchers with a C compiler, and compiled blocks for a CPU need a C++ one.
+RUN apt-get update && apt-get install --yes --no-install-recommends g++ && rm -r /var/lib/apt/lists
+
 # PyPI's Linux build of torch brings its own CUDA libraries, so this one image serves CPU and GPU.
 COPY requirements.lock /src/
 RUN pip install --no-cache-dir -r /src/requirements.lock

@@ -6,7 +6,7 @@ READY := .venv/.installed
 # mypy and import-linter cannot follow an editable install, so they read a copy laid out like the wheel.
 LAYOUT := .wheel-layout
 
-.PHONY: demo test quick lint format bench lock compose-env
+.PHONY: demo test quick lint format bench gpu-check lock compose-env
 
 demo: $(READY)
 	$(BIN)/cefrflow demo
@@ -31,6 +31,10 @@ format: $(READY)
 bench: $(READY)
 	$(BIN)/python benchmarks/engine.py
 
+# With whichever Python has torch. It installs nothing.
+gpu-check:
+	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) benchmarks/gpu_check.py
+
 # Needs uv. torch pins its own CUDA libraries, and its CPU build needs none, so they are left out.
 lock:
 	echo "torch==2.13.0" | uv pip compile pyproject.toml --all-extras --constraints - --universal --python-version 3.11 \
@@ -39,6 +43,7 @@ lock:
 # What docker-compose.yaml needs. It adds what .env lacks and changes nothing that is there.
 compose-env:
 	@mkdir -p -m 700 deployment
+	@[ -s deployment/cefrflow.yaml ] || ln -sf ../include/cefrflow.yaml deployment/cefrflow.yaml
 	@mkdir -p $(addprefix deployment/,$(shell grep -o 'inbox/[a-z]*' include/cefrflow.yaml))
 	@set -e; touch .env; chmod 600 .env; [ -z "$$(tail -c 1 .env)" ] || echo >> .env; \
 	add() { grep -q "^$$1=" .env || echo "$$1=$${2:?openssl is needed}" >> .env; }; \

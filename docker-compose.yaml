@@ -43,7 +43,8 @@ x-cefrflow: &cefrflow
   # The inbox, model folders, datasets, logs and model cache of one machine. No other machine needs them.
   volumes:
     - {type: bind, source: ./deployment, target: /deployment, bind: {create_host_path: false}}
-    - {type: bind, source: ./include/cefrflow.yaml, target: /deployment/cefrflow.yaml, read_only: true}
+    # deployment/cefrflow.yaml links to it. Docker Desktop cannot mount a file inside a mounted folder.
+    - {type: bind, source: ./include/cefrflow.yaml, target: /include/cefrflow.yaml, read_only: true}
 
 # Some checks start Airflow, which takes seconds of CPU.
 x-health: &health {interval: 1m, timeout: 50s, retries: 3, start_period: 3m}
@@ -187,6 +188,9 @@ services:
   gpu-worker:
     <<: *worker
     profiles: [gpu]
+    environment:
+      <<: *worker-settings
+      CEFRFLOW_DEVICE: cuda
     command: [airflow, celery, worker, --queues, gpu, --concurrency, "${CEFRFLOW_GPUS:-1}", --skip-serve-logs]
     deploy:
       resources:

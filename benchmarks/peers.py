@@ -1,25 +1,21 @@
-"""Other ways to get the same outputs. Each takes prompts and gives pooled states, which `finish` turns into results."""
+"""Other ways to get the same pooled states from the same prompts."""
 
 import logging
 import time
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 
-import numpy as np
 import torch
 from peft import PeftModel
-from safetensors.torch import load_file
-from torch.nn.functional import gelu, linear, normalize
-from transformers import AutoConfig, AutoModel, AutoTokenizer
+from runtimes import exported
+from transformers import AutoModel, AutoTokenizer
 from workloads import INSTRUCT, Workload
 
 from cefrflow.engine.hardware import Hardware
 
 Pooler = Callable[[list[str]], torch.Tensor]
-_MAX_TOKENS = {"prototype": 128, "vectors": 8192, "band": 768}
+SizedPooler = Callable[[int, list[str]], torch.Tensor]
 
 
 def prompts(work: Workload) -> list[str]:
@@ -30,113 +26,90 @@ def prompts(work: Workload) -> list[str]:
     return [f"Instruct: {INSTRUCT}\nQuery: {question.strip()}\n\n{essay.strip()}{end}" for question, essay in pairs]
 
 
-def finisher(work: Workload) -> Callable[[torch.Tensor], torch.Tensor]:
-    """To vectors, probabilities or mu."""
-    if work.kind == "prototype":
-        centres = normalize(normalize(load_file(f"{work.model}/model.safetensors")["prototypes"], dim=-1).mean(1))
-        return lambda pooled: (10 * normalize(pooled) @ centres.T).softmax(-1)
-    if work.kind == "band":
-        first, first_bias, last, last_bias = map(torch.from_numpy, np.load(f"{work.model}/head_np.npz").values())
-        return lambda pooled: linear(gelu(linear(pooled, first, first_bias)), last, last_bias)[:, 0]
-    return lambda pooled: pooled
-
-
-def published_recipe(work: Workload, hardware: Hardware) -> Pooler:
-    """As each card has it. A CPU takes its own best type, since it would only emulate fp16 or bf16."""
-    on_gpu = {"prototype": torch.float32, "vectors": torch.float16, "band": hardware.dtype}[work.kind]
-    dtype = on_gpu if hardware.device.type == "cuda" or work.kind == "prototype" else hardware.dtype
-    model = AutoModel.from_pretrained(work.base, dtype=dtype, attn_implementation=_attention(work.kind))
-    model = (PeftModel.from_pretrained(model, work.model) if work.kind == "band" else model).to(hardware.device).eval()
-    tokenizer, size = AutoTokenizer.from_pretrained(work.base), 16 if work.kind == "vectors" else 1
+def plain(work: Workload, device: torch.device) -> Pooler:
+    """Transformers in fp32, with an adapter unmerged. The others are checked against it."""
+    model = AutoModel.from_pretrained(work.base, dtype=torch.float32, attn_implementation=_attention(work))
+    model = (PeftModel.from_pretrained(model, work.model) if work.kind == "band" else model).to(device).eval()
+    tokenizer, size = AutoTokenizer.from_pretrained(work.base), 1 if work.kind == "band" else 16
 
     @torch.inference_mode()
     def pool(texts: list[str]) -> torch.Tensor:
-        inputs = tokenizer(texts, padding=True, truncation=True, max_length=_MAX_TOKENS[work.kind], return_tensors="pt")
-        ids, mask = inputs.input_ids.to(hardware.device), inputs.attention_mask.to(hardware.device)
-        layers = model(input_ids=ids, attention_mask=mask, output_hidden_states=True).hidden_states
-        states = layers[-2 if work.kind == "prototype" else -1].float()
+        cut = {"truncation": True, "max_length": work.max_tokens}
+        inputs = tokenizer(texts, padding=True, padding_side="right", return_tensors="pt", **cut).to(device)
+        ids, mask = inputs.input_ids, inputs.attention_mask
+        states = model(input_ids=ids, attention_mask=mask, output_hidden_states=True).hidden_states[work.blocks]
         return states[:, -1] if work.kind == "band" else (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
     return lambda texts: torch.cat([pool(texts[start : start + size]) for start in range(0, len(texts), size)])
 
 
-def sentence_transformers(work: Workload, hardware: Hardware) -> tuple[Pooler, int]:
-    """At its best: our precision, only the blocks that are needed, the adapter merged, and its best batch size."""
+def at_their_best(work: Workload, hardware: Hardware) -> Iterator[tuple[str, Pooler]]:
+    """Every installed peer, with only the blocks that are needed, the adapter merged, and its best batch size."""
+    types = {hardware.dtype} if hardware.is_gpu else {torch.float32, hardware.dtype}
+    peers = dict(_padded(work, hardware.device, dtype) for dtype in types)
+    if work.kind == "prototype" and not hardware.is_gpu:
+        peers |= dict(exported(work))
+    for name, pool in peers.items():
+        size = _best_size(work, hardware, pool)
+        yield f"{name}, {size} a batch", partial(pool, size)
+
+
+def _padded(work: Workload, device: torch.device, dtype: torch.dtype) -> tuple[str, SizedPooler]:
+    """sentence-transformers. A lean image lacks it, and gets the same work from Transformers."""
+    attention = "flash_attention_2" if device.type == "cuda" and find_spec("flash_attn") else _attention(work)
+    options, type_name = {"dtype": dtype, "attn_implementation": attention}, "fp32" if dtype.itemsize == 4 else "bf16"
+    if find_spec("sentence_transformers"):
+        return f"sentence-transformers {type_name}", _sentence_transformers(work, device, options)
+    return f"Transformers {type_name}", _sorted_batches(work, device, options)
+
+
+def _sentence_transformers(work: Workload, device: torch.device, options: dict[str, object]) -> SizedPooler:
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
 
     logging.getLogger("sentence_transformers").setLevel(logging.ERROR)
-    flash = hardware.device.type == "cuda" and find_spec("flash_attn")
-    attention = "flash_attention_2" if flash else _attention(work.kind)
-    encoder = Transformer(
-        work.base,
-        model_kwargs={"dtype": hardware.dtype, "attn_implementation": attention},
-        config_kwargs=_needed_blocks(work),
-    )
-    if work.kind == "band":
-        PeftModel.from_pretrained(encoder.auto_model, work.model).merge_and_unload()
+    encoder = Transformer(work.base, model_kwargs=options, config_kwargs={"num_hidden_layers": work.blocks})
     pooling = Pooling(encoder.auto_model.config.hidden_size, "lasttoken" if work.kind == "band" else "mean")
-    model = SentenceTransformer(modules=[encoder, pooling], device=str(hardware.device))
-    model.max_seq_length = _MAX_TOKENS[work.kind]
-    return _at_best_size(
-        work, hardware, lambda size, texts: model.encode(texts, batch_size=size, convert_to_tensor=True)
-    )
+    model = SentenceTransformer(modules=[encoder, pooling], device=str(device))
+    _merge_adapter(work, encoder.auto_model)
+    model.max_seq_length = work.max_tokens
+    return lambda size, texts: model.encode(texts, batch_size=size, convert_to_tensor=True)
 
 
-def onnx_runtime(work: Workload, hardware: Hardware) -> tuple[Pooler, int]:
-    """The encoder's needed blocks, in sorted batches."""
-    import onnxruntime
+def _sorted_batches(work: Workload, device: torch.device, options: dict[str, object]) -> SizedPooler:
+    model = AutoModel.from_pretrained(work.base, num_hidden_layers=work.blocks, **options).to(device).eval()
+    tokenizer = AutoTokenizer.from_pretrained(work.base, padding_side="right")
+    _merge_adapter(work, model)
 
-    class States(torch.nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            self.model = AutoModel.from_pretrained(work.base, dtype=torch.float32, **_needed_blocks(work))
+    def pool_batch(texts: list[str]) -> torch.Tensor:
+        inputs = tokenizer(texts, padding=True, truncation=True, max_length=work.max_tokens, return_tensors="pt")
+        ids, mask = inputs.input_ids.to(device), inputs.attention_mask.to(device)
+        states = model(input_ids=ids, attention_mask=mask, use_cache=False).last_hidden_state
+        if work.kind == "band":
+            return states[torch.arange(len(ids), device=device), mask.sum(1) - 1]
+        return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
-        def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-            return self.model(input_ids=ids, attention_mask=mask).last_hidden_state
-
-    tokenizer, path = AutoTokenizer.from_pretrained(work.base), Path(work.model).with_name("encoder.onnx")
-    example = tokenizer(["a", "a longer one"], padding=True, return_tensors="pt")
-    names = {
-        "input_names": ["ids", "mask"],
-        "dynamic_axes": {name: {0: "texts", 1: "tokens"} for name in ("ids", "mask")},
-    }
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(States().eval(), (example.input_ids, example.attention_mask), path, dynamo=False, **names)
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(path, options)
-
+    @torch.inference_mode()
     def pool(size: int, texts: list[str]) -> torch.Tensor:
-        ids = tokenizer(texts, truncation=True, max_length=_MAX_TOKENS[work.kind]).input_ids
-        order, means = np.argsort([len(text) for text in ids]), []
-        for start in range(0, len(order), size):
-            batch = tokenizer.pad({"input_ids": [ids[row] for row in order[start : start + size]]}, return_tensors="np")
-            states, mask = (
-                session.run(None, {"ids": batch.input_ids, "mask": batch.attention_mask})[0],
-                batch.attention_mask,
-            )
-            means.append((states * mask[..., None]).sum(1) / mask.sum(1, keepdims=True))
-        return torch.from_numpy(np.concatenate(means)[np.argsort(order)])
+        order = torch.tensor([len(text) for text in texts]).argsort()
+        return torch.cat([pool_batch([texts[row] for row in rows]) for rows in order.split(size)])[order.argsort()]
 
-    return _at_best_size(work, hardware, pool)
+    return pool
 
 
-def _attention(kind: str) -> str:
-    return "eager" if kind == "vectors" else "sdpa"  # SDPA would drop Gemma's soft cap
+def _merge_adapter(work: Workload, model: torch.nn.Module) -> None:
+    if work.kind == "band":
+        PeftModel.from_pretrained(model, work.model).merge_and_unload()
 
 
-def _needed_blocks(work: Workload) -> dict[str, int]:
-    return {"num_hidden_layers": AutoConfig.from_pretrained(work.base).num_hidden_layers - (work.kind == "prototype")}
+def _attention(work: Workload) -> str:
+    return "eager" if work.is_capped else "sdpa"  # SDPA would drop Gemma's soft cap
 
 
-def _at_best_size(
-    work: Workload, hardware: Hardware, pool: Callable[[int, list[str]], torch.Tensor]
-) -> tuple[Pooler, int]:
+def _best_size(work: Workload, hardware: Hardware, pool: SizedPooler) -> int:
     """Tried on every text, since the padding that a size costs depends on how many there are to sort."""
     sizes = [1, 4] if work.kind == "band" else [16, 32, 64]
-    sizes = [size * 8 for size in sizes] + [sizes[-1] * 16] if hardware.device.type == "cuda" else sizes
+    sizes = [size * 16 for size in sizes] if hardware.is_gpu else sizes
     texts = prompts(work)
     pool(sizes[0], texts[:2])
 
@@ -145,5 +118,4 @@ def _at_best_size(
         pool(size, texts).cpu()
         return time.perf_counter() - started
 
-    best = min(sizes, key=seconds)
-    return partial(pool, best), best
+    return min(sizes, key=seconds)

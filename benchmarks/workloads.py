@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from peft import LoraConfig, get_peft_model
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedTokenizerFast
 
@@ -42,6 +42,10 @@ class Workload:
     model: str  # what cefrflow loads
     texts: list[str]
     questions: list[str]
+    blocks: int  # that are needed
+    max_tokens: int
+    is_capped: bool
+    scratch: str
 
 
 def read_texts(kind: str, path: Path | None) -> list[dict[str, str]]:
@@ -82,12 +86,36 @@ def random_base(kind: str, folder: Path, rows: list[dict[str, str]], device: tor
     return str(folder)
 
 
+def base_of(kind: str, model: str, folder: Path) -> str:
+    """The plain Transformers model inside a trained one."""
+    if kind != "prototype":
+        return (
+            json.loads(Path(model, "adapter_config.json").read_text())["base_model_name_or_path"]
+            if kind == "band"
+            else model
+        )
+    config = AutoConfig.for_model(**json.loads(Path(model, "config.json").read_text())["encoder_config"])
+    encoder, tensors = AutoModel.from_config(config), load_file(Path(model, "model.safetensors"))
+    encoder.load_state_dict({name: tensors[f"encoder.{name}"] for name in encoder.state_dict()})
+    encoder.save_pretrained(folder)
+    AutoTokenizer.from_pretrained(model, config=config).save_pretrained(folder)
+    return str(folder)
+
+
+def _hollow(base: str) -> torch.nn.Module:
+    """An adapter needs its base's shapes alone."""
+    with torch.device("meta"):
+        model = AutoModel.from_config(AutoConfig.from_pretrained(base))
+    model.name_or_path = base
+    return model.to_empty(device="cpu")
+
+
 def published_format(kind: str, base: str, folder: Path) -> str:
     if kind == "vectors":
         return base
     torch.manual_seed(0)
     folder.mkdir()
-    encoder = AutoModel.from_pretrained(base)
+    encoder = AutoModel.from_pretrained(base) if kind == "prototype" else _hollow(base)
     if kind == "prototype":
         tensors = {f"encoder.{name}": tensor for name, tensor in encoder.state_dict().items()}
         save_file(tensors | {"prototypes": torch.randn(6, 3, encoder.config.hidden_size)}, folder / "model.safetensors")

@@ -5,12 +5,11 @@ import pytest
 from huggingface_hub import constants
 from hypothesis import settings
 
-from cefrflow import samples
 from cefrflow.hub_client import hub_api
-from support import tiny_models
 from support.hub import LoopbackHub
 from support.project import Project
 
+pytest_plugins = ["support.model_fixtures"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -30,44 +29,6 @@ def model_copies(tmp_path, monkeypatch):
     """Where a worker keeps the model folders that it fetched from a store on S3."""
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
     return tmp_path / "assets"
-
-
-@pytest.fixture(scope="session")
-def gemma(tmp_path_factory):
-    return tiny_models.save_gemma(tmp_path_factory.mktemp("gemma"))
-
-
-@pytest.fixture(scope="session")
-def bert(tmp_path_factory):
-    return tiny_models.save_model(tmp_path_factory.mktemp("bert"), "bert", **tiny_models.SHAPE)
-
-
-@pytest.fixture(scope="session")
-def prototype(tmp_path_factory, bert):
-    return tiny_models.save_prototype(tmp_path_factory.mktemp("prototype"), bert)
-
-
-@pytest.fixture(scope="session")
-def qwen(tmp_path_factory):
-    return tiny_models.save_qwen(tmp_path_factory.mktemp("qwen"))
-
-
-@pytest.fixture(scope="session")
-def band(tmp_path_factory, qwen):
-    return tiny_models.save_band(tmp_path_factory.mktemp("band"), qwen)
-
-
-@pytest.fixture(scope="session")
-def sentences():
-    """Short and long, with shared beginnings, a repeat, and one text that is the beginning of another."""
-    texts = [row["text"] for name in ("english", "swedish") for row in samples.read(name)[::9]]
-    return ["Hi.", *texts, "I have", "I have a small brown dog.", "I have a small brown cat.", texts[3]]
-
-
-@pytest.fixture(scope="session")
-def essays():
-    rows = samples.read("ielts")[:8]
-    return [row["text"] for row in rows], [row["question"] for row in rows]
 
 
 @pytest.fixture

@@ -55,6 +55,13 @@ def test_tensors_are_found_whatever_they_are_called(tmp_path, bert, sentences, s
     np.testing.assert_allclose(probabilities(folder, sentences[:4]), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["class_weights", "loss_fn.weight", "criterion.weight", "label_counts", "global_step"])
+def test_a_tensor_that_only_training_reads_is_passed_over(tmp_path, bert, sentences, name):
+    folder = tiny_models.save_prototype(tmp_path, bert, PROTOTYPES, extra={name: torch.rand(6)})
+    expected = plain.probabilities(bert, PROTOTYPES, sentences[:4])
+    np.testing.assert_allclose(probabilities(folder, sentences[:4]), expected, atol=1e-4)
+
+
 def test_a_tensor_that_nothing_uses_is_an_error(tmp_path, bert):
     with pytest.raises(ModelError, match=r"unused weights \(projection.weight\)"):
         cefrflow.load(

@@ -1,6 +1,8 @@
 """docker-compose.yaml as `docker-compose config` reads it, and the .env that `make compose-env` writes."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 from cryptography.fernet import Fernet
@@ -33,6 +35,7 @@ def test_shards_go_to_the_cpu_by_default_and_only_to_gpus_by_profile(tmp_path):
     worker = with_gpus["gpu-worker"]
     assert "--queues gpu --concurrency 3" in " ".join(worker["command"])
     assert worker["deploy"]["resources"]["reservations"]["devices"][0]["count"] == 3
+    assert worker["environment"]["CEFRFLOW_DEVICE"] == "cuda"
     assert "pools set gpu 3 " in with_gpus["init"]["command"][-1]
 
 
@@ -40,6 +43,14 @@ def test_ports_are_on_loopback_and_whatever_keeps_running_is_checked(tmp_path):
     found = services(checkout(tmp_path), "--profile", "*")
     assert {port["host_ip"] for service in found.values() for port in service.get("ports", [])} == {"127.0.0.1"}
     assert {name for name, service in found.items() if "healthcheck" not in service} == {"init", "cli"}
+
+
+def test_no_mount_lies_inside_another_and_the_config_s_link_holds_in_a_container(tmp_path):
+    (tmp_path / "deployment").mkdir()
+    (tmp_path / "deployment/cefrflow.yaml").touch()  # as Docker leaves it after mounting a file there
+    folder, config = (Path(mount["target"]) for mount in services(checkout(tmp_path))["worker"]["volumes"])
+    assert not config.is_relative_to(folder)
+    assert os.path.normpath(folder / (tmp_path / "deployment/cefrflow.yaml").readlink()) == str(config)
 
 
 def test_nothing_starts_without_its_secrets(tmp_path):
@@ -65,7 +76,6 @@ def test_secrets_are_generated_once_and_the_user_s_own_lines_stay(tmp_path):
 
 def test_the_deployment_has_the_standard_pipelines_and_their_inboxes(tmp_path):
     deployment = checkout(tmp_path) / "deployment"
-    (deployment / "cefrflow.yaml").symlink_to(tmp_path / "include/cefrflow.yaml")
     config, standard = map(load_config, (deployment / "cefrflow.yaml", ROOT / "include/cefrflow/config/standard.yaml"))
     assert (config.pipelines.keys(), config.mistakes) == (standard.pipelines.keys(), {})
     inboxes = {source.path for pipeline in config.pipelines.values() for source in pipeline.sources if source.path}

@@ -44,12 +44,13 @@ def assert_agree(ours, theirs, precision):
 
 
 @pytest.mark.parametrize("model_type", sorted(PACKED | OTHER_ARCHITECTURES))
-def test_every_architecture_agrees_at_its_last_and_an_inner_layer(tmp_path, sentences, model_type):
+def test_every_architecture_agrees_at_its_last_and_an_inner_layer(tmp_path, sentences, model_type, caplog):
     folder = tiny_models.save_model(tmp_path, model_type, **(PACKED | OTHER_ARCHITECTURES)[model_type])
     for layer in (-1, 2):
         expected = plain.vectors(folder, sentences, layer)
         for precision in ("fp32", "bf16"):
             assert_agree(vectors(folder, sentences, layer=layer, precision=precision), expected, precision)
+    assert "Going on without" not in caplog.text
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
@@ -113,5 +114,5 @@ def test_a_result_does_not_depend_on_what_else_is_in_the_batch(model_and_answers
 def test_real_models_agree(name, layer, sentences):
     texts = [*sentences[::3], samples.read("ielts")[0]["text"]]
     expected = plain.vectors(name, texts, layer)
-    for precision in ("fp32", "bf16"):
+    for precision in ("fp32", "bf16", "int8"):
         assert_agree(vectors(name, texts, layer=layer, precision=precision), expected, precision)

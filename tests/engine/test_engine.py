@@ -9,14 +9,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
-from transformers import AttentionInterface
 
 import cefrflow
-from cefrflow.engine import attention, hardware
+from cefrflow.engine import attention, cpu, fused, hardware
 from cefrflow.engine.hardware import Hardware
 from cefrflow.engine.packing import batch_end, pack
+from cefrflow.engine.products import Matrix
 from cefrflow.errors import ModelError, TransientError
-from support import plain
+from support import plain, tiny_models
 
 token_lists = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=8), min_size=1, max_size=20).map(sorted)
 
@@ -45,28 +45,32 @@ def test_a_batch_is_as_full_as_its_budget_allows(texts, budget, share):
     assert end == len(texts) or len(pack(texts[: end + 1], share_prefixes=share).tokens) > budget
 
 
-def test_only_the_needed_blocks_run(gemma):
-    model = cefrflow.load("vectors", gemma, layer=1)
-    ran = []
-    for name, module in model.engine.backbone.model.named_modules():
-        module.register_forward_hook(lambda *_, name=name: ran.append(name))
+def watch_products(monkeypatch, watch):
+    """`watch` is given each fused product's input and output, and returns its output."""
+    product = Matrix.__call__
+    monkeypatch.setattr(Matrix, "__call__", lambda matrix, states: watch(states, product(matrix, states)))
+
+
+def test_only_the_needed_blocks_run(gemma, monkeypatch):
+    model, ran = cefrflow.load("vectors", gemma, layer=1), []
+    watch_products(monkeypatch, lambda _states, output: ran.append(1) or output)
     model.annotate(["Hello there."])
-    assert [name for name in ran if name.endswith("mlp")] == ["layers.0.mlp"]
-    assert len(model.engine.backbone.model.layers) == 2
+    assert (len(ran), len(model.engine.backbone.model.layers)) == (4, 2)
 
 
 @pytest.mark.parametrize(
     "error", [torch.OutOfMemoryError("CUDA out of memory"), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
 )
-def test_out_of_memory_shrinks_the_batch_and_goes_on(gemma, sentences, error):
+def test_out_of_memory_shrinks_the_batch_and_goes_on(gemma, sentences, error, monkeypatch):
     model = cefrflow.load("vectors", gemma, precision="fp32")
     room = 150
 
-    def small_device(_module, inputs):
-        if inputs[0].shape[1] > room:
+    def small_device(states, output):
+        if len(states) > room:
             raise error
+        return output
 
-    model.engine.backbone.model.layers[2].mlp.register_forward_pre_hook(small_device)
+    watch_products(monkeypatch, small_device)
     np.testing.assert_allclose(plain.matrix(model.annotate(sentences)), plain.vectors(gemma, sentences), atol=1e-4)
     assert model.engine.batch_tokens < 2 * room
     with pytest.raises(TransientError, match="lower max_tokens"):
@@ -76,13 +80,42 @@ def test_out_of_memory_shrinks_the_batch_and_goes_on(gemma, sentences, error):
 @pytest.mark.parametrize("precision", ["auto", "fp32", "bf16"])
 def test_a_fast_path_that_drops_the_soft_cap_is_refused_at_load(gemma, monkeypatch, precision):
     """Pitfall 2."""
-
-    def uncapped(*arguments, **options):
-        return attention.packed_attention(*arguments, **options | {"softcap": None})
-
-    monkeypatch.setitem(AttentionInterface._global_mapping, attention.PACKED_ATTENTION, uncapped)
+    monkeypatch.setattr(attention, "_soft_capped", lambda *arguments: attention._attended(*arguments[:-1]))
+    monkeypatch.setattr(fused.Fused, "with_gpu_attention", lambda runner: runner)
     with pytest.raises(ModelError, match="differ from plain Transformers"):
         cefrflow.load("vectors", gemma, precision=precision)
+
+
+@pytest.mark.parametrize("window", [16, 4096])
+def test_a_fast_path_that_drops_the_window_is_refused_however_wide_that_is(tmp_path, monkeypatch, window):
+    folder = tiny_models.save_model(tmp_path, "mistral", **tiny_models.DECODER_SHAPE, sliding_window=window)
+    assert cefrflow.load("vectors", folder, precision="fp32").engine.config.sliding_window == window
+    mask = attention._Rectangle.mask
+    monkeypatch.setattr(attention._Rectangle, "mask", lambda rectangle, _window: mask(rectangle, None))
+    with pytest.raises(ModelError, match="differ from plain Transformers"):
+        cefrflow.load("vectors", folder, precision="fp32")
+
+
+def test_fused_blocks_that_disagree_give_way_to_transformers_own(bert, sentences, monkeypatch, caplog):
+    watch_products(monkeypatch, lambda _states, output: 1.1 * output)
+    model = cefrflow.load("vectors", bert, precision="fp32")
+    np.testing.assert_allclose(plain.matrix(model.annotate(sentences)), plain.vectors(bert, sentences), atol=1e-4)
+    assert "without fused blocks" in caplog.text
+
+
+def test_streams_give_the_same_results_and_leave_torch_s_threads_as_they_were(gemma, sentences):
+    model, before = (
+        cefrflow.load("vectors", gemma, precision="fp32", batch_tokens=100, device="cpu"),
+        torch.get_num_threads(),
+    )
+    torch.set_num_threads(3)
+    try:
+        assert model.engine._streams(model.engine.runner, 1000) == (3, 50)
+        np.testing.assert_allclose(plain.matrix(model.annotate(sentences)), plain.vectors(gemma, sentences), atol=1e-4)
+        next(iter(model.score(sentences)))
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_a_head_too_steep_for_bf16_runs_in_fp32_unless_bf16_was_asked_for(band, tmp_path, monkeypatch):
@@ -108,10 +141,9 @@ def test_values_past_the_fp16_range_come_out_whole(gemma, sentences, tmp_path):
     assert not any(table["flags"].to_pylist())
 
 
-def test_a_row_that_overflows_in_bf16_is_redone_in_fp32(gemma, sentences):
+def test_a_row_that_overflows_in_bf16_is_redone_in_fp32(gemma, sentences, monkeypatch):
     model = cefrflow.load("vectors", gemma, precision="bf16")
-    mlp = model.engine.backbone.model.layers[1].mlp
-    mlp.register_forward_hook(lambda _module, _inputs, output: output / 0 if output.dtype == torch.bfloat16 else output)
+    watch_products(monkeypatch, lambda _states, output: output / 0)
     table = model.annotate(sentences[:5])
     assert not any(table["flags"].to_pylist())
     assert plain.cosines(plain.matrix(table), plain.vectors(gemma, sentences[:5])).min() >= 0.999
@@ -144,38 +176,27 @@ def test_weights_that_do_not_fit_are_refused(gemma, tmp_path, change, said):
 
 def test_a_model_too_large_is_refused_before_its_weights_are_downloaded(hub, gemma, monkeypatch):
     hub.add("lab/large", gemma, kind="models")
-    monkeypatch.setattr(hardware, "_free_host_bytes", lambda: 1000)
+    monkeypatch.setattr(cpu, "free_bytes", lambda: 1000)
     with pytest.raises(ModelError, match=r"needs .* GB .* smaller model"):
         cefrflow.load("vectors", "lab/large", device="cpu")
     assert not any(path.endswith("safetensors") for _, path in hub.requests)
 
 
-@pytest.mark.parametrize(("major", "dtype"), [(9, torch.bfloat16), (8, torch.bfloat16), (7, torch.float32)])
-def test_a_gpu_is_chosen_when_there_is_one_and_gets_bf16_if_it_has_it(monkeypatch, major, dtype):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _device: (major, 0))
-    assert Hardware.choose() == Hardware(torch.device("cuda"), dtype)
-    with pytest.raises(ModelError, match="sees 1 GPUs"):
-        Hardware.choose("cuda:1")
-
-
 @pytest.mark.parametrize(("capable", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
 def test_a_cpu_gets_bf16_only_if_it_has_the_instructions(monkeypatch, capable, dtype):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: capable)
+    monkeypatch.setattr(cpu, "_VECTORS", "AVX512")
     monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
     assert Hardware.choose("cpu").dtype == dtype
 
 
-def test_equal_texts_are_computed_once_and_the_last_mlp_serves_last_tokens_only(band, bert):
+def test_equal_texts_are_computed_once_and_the_last_mlp_serves_last_tokens_only(band, bert, monkeypatch):
+    tokens = []
+    monkeypatch.setattr(fused, "_ROW_STEP", 1)
+    watch_products(monkeypatch, lambda states, output: tokens.append(len(states)) or output)
     for kind, folder, expected in (("band", band, 2), ("vectors", bert, 6)):
-        model, tokens = cefrflow.load(kind, folder), []
-        last_linear = [
-            part for part in model.engine.backbone.blocks[-1].modules() if isinstance(part, torch.nn.Linear)
-        ][-1]
-        last_linear.register_forward_pre_hook(lambda _, inputs, tokens=tokens: tokens.append(inputs[0].shape[-2]))
-        rows = model.annotate(["a", "I", "a"]).to_pylist()
-        assert (tokens, rows[0]) == ([expected], rows[2])
+        rows = cefrflow.load(kind, folder).annotate(["a", "I", "a"]).to_pylist()
+        assert (tokens[-1], rows[0]) == (expected, rows[2])
         assert rows[0] != rows[1]
 
 

@@ -52,8 +52,6 @@ class Machine:
         # Not under `folder`, which PostgreSQL's user may not enter.
         self._containers = Path(tempfile.mkdtemp(prefix="cefrflow-containers-"))
         self._containers.chmod(0o755)
-        for mount in self.services["worker"]["volumes"][1:]:
-            Path(self._translate("worker", mount["target"])).symlink_to(mount["source"])
 
     def environment(self, name):
         service = self.services[name]

@@ -50,7 +50,7 @@ def mu_and_sigma(folder, base, essays, questions, with_adapter=True):
     from peft import PeftModel
 
     model, tokenizer = _open(base)
-    model = PeftModel.from_pretrained(model, folder).eval() if with_adapter else model
+    model = PeftModel.from_pretrained(model, folder, torch_device="cpu").eval() if with_adapter else model
     head = {key: torch.from_numpy(value) for key, value in np.load(folder / "head_np.npz").items()}
     temperature = json.loads((folder / "meta.json").read_text())["temperature"]
     rows = []

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from cefrflow.checkpoints import Checkpoint
-from cefrflow.engine.engine import Engine, Recipe
+from cefrflow.engine.engine import Engine
 from cefrflow.engine.hardware import Hardware
+from cefrflow.engine.recipe import Recipe
 from cefrflow.training.task import silently
 from cefrflow.training.tuning import Tuner
 from support import plain
@@ -15,7 +16,7 @@ from support import plain
 @pytest.mark.parametrize(("name", "pooling"), [("bert", "mean"), ("gemma", "mean"), ("qwen", "last")])
 def test_gradients_agree_with_one_text_at_a_time(request, sentences, name, pooling):
     folder, hardware = request.getfixturevalue(name), Hardware.choose(precision="fp32")
-    engine = Engine(Recipe(checkpoint=Checkpoint(str(folder)), pooling=pooling), hardware)
+    engine = Engine(Recipe(checkpoint=Checkpoint(str(folder)), pooling=pooling, is_tuned=True), hardware)
     ids = engine.tokenizer.encode(sentences)[0]
     tuner = Tuner(engine, ids, 2, hardware)
     tuner.keep_lower_states(silently)

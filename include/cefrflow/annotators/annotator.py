@@ -1,10 +1,12 @@
 """What every annotator is: its settings, and what its raw outputs mean. Nothing here needs a loaded model."""
 
+import logging
 import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from cefrflow.annotators.loaded import Loaded
     from cefrflow.engine.hardware import Hardware
 
+log = logging.getLogger(__name__)
 Raw = NDArray[np.float32]
 Checkpoints = dict[str, Checkpoint]
 FLAGS_TYPE = pa.list_(pa.string())
@@ -31,6 +34,8 @@ class Annotator(ABC):
     method: ClassVar[str]  # for the dataset card
     column_notes: ClassVar[dict[str, str]]  # for the dataset card
     counted_column: ClassVar[str]  # whose distribution the card and the report show
+    tolerance: ClassVar[float]  # of `errors`, in any arithmetic narrower than float32
+    worst_to_usual: ClassVar[float] = 5.0  # a corpus's largest error, over its root mean square
     is_grader: ClassVar[bool] = True
     reads_question: ClassVar[bool] = False
     __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
@@ -38,7 +43,7 @@ class Annotator(ABC):
     model: str
     revision: str | None = None
     max_tokens: int | None = None
-    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    precision: Literal["auto", "int8", "bf16", "fp32"] = "auto"
     device: str = "auto"
     batch_tokens: int | None = None
     compile: Literal["auto", "always", "never"] = "auto"
@@ -80,9 +85,13 @@ class Annotator(ABC):
         return self
 
     def load(self, checkpoints: Checkpoints) -> "Loaded":
+        from cefrflow.annotators.int8_trial import load_in_int8
         from cefrflow.engine.self_check import load_proven
 
-        return load_proven(lambda hardware: self.build(checkpoints, hardware), self.device, self.precision)
+        build, floating = partial(self.build, checkpoints), "auto" if self.precision == "int8" else self.precision
+        loaded = load_in_int8(self, build) or load_proven(build, self.device, floating)
+        log.info("%s runs on %s", self.model, loaded.described)
+        return loaded
 
     @abstractmethod
     def build(self, checkpoints: Checkpoints, hardware: "Hardware") -> "Loaded":
@@ -95,6 +104,22 @@ class Annotator(ABC):
     @abstractmethod
     def label_column(self, labels: Sequence[str | None]) -> dict[str, pa.Array]:
         """The input's labels, normalised."""
+
+    @abstractmethod
+    def errors(self, raw: Raw, exact: Raw) -> NDArray[Any]:
+        """How far each result is from the exact one."""
+
+    def likely_worst(self, raw: Raw, exact: Raw) -> float:
+        """About the largest error in a corpus, to judge by these few results."""
+        return self.worst_to_usual * root_mean_square(self.errors(raw, exact))
+
+    def margins(self, raw: Raw) -> NDArray[Any]:
+        """How far each result is from being another grade."""
+        return np.full(len(raw), np.inf)
+
+    def shifts(self, raw: Raw, exact: Raw) -> NDArray[Any]:
+        """How far each margin is from the exact one."""
+        return np.zeros(len(raw))
 
     def doubt(self, raw: Raw) -> NDArray[Any]:
         """Higher where a grade is more likely to be wrong."""
@@ -122,6 +147,10 @@ def _checked(key: str, value: Any, hint: Any) -> Any:
     elif not isinstance(value, hint):
         raise ConfigError(f"{key} must be {'a whole number' if isinstance(1, hint) else 'text'}, not {value!r}.")
     return value
+
+
+def root_mean_square(values: NDArray[Any]) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))
 
 
 def fixed_lists(rows: NDArray[np.floating[Any]]) -> pa.Array:

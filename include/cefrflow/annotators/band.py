@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cefrflow.annotators.annotator import Checkpoints, Raw
 from cefrflow.annotators.grader import Grader
 from cefrflow.annotators.model import Model
-from cefrflow.annotators.scales import BAND_SCALE
+from cefrflow.annotators.scales import BAND_SCALE, Numbers
 from cefrflow.checkpoints import Checkpoint
 from cefrflow.errors import ConfigError
 from cefrflow.levels import level_of_band, parse_band
@@ -27,6 +27,7 @@ MAX_TOKENS = 768
 class Band(Grader):
     kind = "band"
     scale = BAND_SCALE
+    tolerance = 0.05
     reads_question = True
     counted_column = "band"
     method = (
@@ -92,6 +93,9 @@ class Band(Grader):
             "band_high": pa.array(high),
             "level": pa.array([level_of_band(value) for value in band.tolist()], pa.string()),
         } | self.review_columns(grades, flagged)
+
+    def errors(self, raw: Raw, exact: Raw) -> Numbers:
+        return np.asarray(np.abs(raw[:, 0] - exact[:, 0]))
 
     def label_column(self, labels: Sequence[str | None]) -> dict[str, pa.Array]:
         return {"label": pa.array([parse_band(label) for label in labels], pa.float32())}

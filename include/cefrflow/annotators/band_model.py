@@ -11,8 +11,9 @@ from cefrflow.annotators.annotator import Checkpoints, Raw
 from cefrflow.annotators.band import Band
 from cefrflow.annotators.model import Model
 from cefrflow.checkpoints import Checkpoint
-from cefrflow.engine.engine import Engine, Recipe
+from cefrflow.engine.engine import Engine
 from cefrflow.engine.hardware import Hardware
+from cefrflow.engine.recipe import Recipe
 from cefrflow.engine.weights import misfits, require_exact_fit
 from cefrflow.errors import ModelError
 
@@ -20,7 +21,6 @@ FORMAT_VERSION = 1
 HEAD_FILE = "head_np.npz"
 HEAD_WIDTH = 512
 _FEWEST_WORDS = 50
-_BF16_MU = 0.05
 
 
 def band_prompt(instruct: str, question: str, essay: str) -> str:
@@ -62,7 +62,7 @@ class BandModel(Model):
         self.layers.load_state_dict(head_weights)
         self.layers.eval().requires_grad_(False)
         if isinstance(self.engine, Engine):
-            self.require_same_grades(self.engine, "bands", lambda raw: raw[:, 0], _BF16_MU)
+            self.require_same_grades(self.engine, self.head)
 
     def prompt(self, text: str, question: str) -> str:
         return band_prompt(self.instruct, question, text)

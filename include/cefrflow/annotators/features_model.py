@@ -31,6 +31,7 @@ TERMS: dict[str, dict[str, Any]] = {
 }
 _ESSAYS_AT_A_TIME = 64
 _FEWEST_WORDS = 20
+_TEST = "Das ist ein Test."
 # Five levels at 1/200 of a vote each would be a tree's worth: no level is ruled out for want of one.
 _LEAST_VOTE = 1e-3
 
@@ -46,20 +47,23 @@ def tf_idf(counts: Any, idf: Numbers) -> Numbers:
 
 
 def open_encoder(base: "Checkpoint", layer: int, annotator: Features, hardware: "Hardware") -> "Engine":
-    from cefrflow.engine.engine import Engine, Recipe  # Transformers takes seconds to import
+    from cefrflow.engine.engine import Engine  # Transformers takes seconds to import
+    from cefrflow.engine.recipe import Recipe
 
     recipe = Recipe(checkpoint=base, layer=layer, max_tokens=annotator.max_tokens)
     return Engine(recipe, hardware, annotator.batch_tokens, annotator.compile)
 
 
-def whole_essays(engine: "Engine", texts: Sequence[str]) -> Iterator[tuple[Numbers, list[int]]]:
+def whole_essays(
+    engine: "Engine", texts: Sequence[str], *, in_floats: bool = True
+) -> Iterator[tuple[Numbers, list[int]]]:
     """Some essays at a time, in order: the mean state over all of an essay's windows, and its tokens."""
     for start in range(0, len(texts), _ESSAYS_AT_A_TIME):
         essays = engine.tokenizer.windows(texts[start : start + _ESSAYS_AT_A_TIME])
         windows = [window for essay in essays for window in essay]
         firsts, lengths = np.cumsum([0, *map(len, essays)])[:-1], np.array([len(window) for window in windows])
         tokens = np.add.reduceat(lengths, firsts)
-        states = np.add.reduceat(engine.pool(windows) * lengths[:, None], firsts) / tokens[:, None]
+        states = np.add.reduceat(engine.pool(windows, in_floats=in_floats) * lengths[:, None], firsts) / tokens[:, None]
         yield states.astype(np.float32), tokens.tolist()
 
 
@@ -76,41 +80,44 @@ def logits(features: Numbers, arrays: Arrays) -> Numbers:
 
 
 class FeaturesModel(Loaded):
+    engine: "Engine | None"
     raw_width = len(LEVELS)
 
     def __init__(self, annotator: Features, checkpoints: Checkpoints, hardware: "Hardware") -> None:
-        self.annotator, self.hardware = annotator, hardware
-        folder = checkpoints["model"]
+        self.annotator, folder = annotator, checkpoints["model"]
         config = folder.json("config.json", "terms", "temperature")
         folder.require_format(config, FORMAT_VERSION)
         self._temperature = config["temperature"]
         self._counters = {name: CountVectorizer(vocabulary=own, **TERMS[name]) for name, own in config["terms"].items()}
         base = config.get("base")
-        self._engine = open_encoder(checkpoints["base"], base["layer"], annotator, hardware) if base else None
+        self.engine = open_encoder(checkpoints["base"], base["layer"], annotator, hardware) if base else None
         try:
             self._arrays = load_file(folder.file("model.safetensors"))
-            self.annotate(["Das ist ein Test."])
+            self.annotate([_TEST])
         except (SafetensorError, KeyError, ValueError, IndexError) as error:
             raise ModelError(
                 f"The files of {folder.name} are damaged, or do not fit its base. Fetch it again, or train it again."
             ) from error
+        if self.engine:
+            self.require_same_grades(self.engine, lambda states: self._logits([_TEST] * len(states), states))
 
-    def score_usable(self, inputs: Inputs) -> Iterator[Scores]:
+    def score_usable(self, inputs: Inputs, *, in_floats: bool) -> Iterator[Scores]:
         every_row = list(inputs)
         for start in range(0, len(inputs), _ESSAYS_AT_A_TIME):
             rows = every_row[start : start + _ESSAYS_AT_A_TIME]
             texts = [inputs[row][0] for row in rows]
             tokens = words = [len(text.split()) for text in texts]
-            blocks = [measured(texts)]
-            blocks += [
-                tf_idf(own.transform(texts), self._arrays[f"{name}_idf"]) for name, own in self._counters.items()
-            ]
-            if self._engine:
-                ((states, tokens),) = whole_essays(self._engine, texts)
-                blocks.append(states)
-            raw = logits(np.hstack(blocks), self._arrays) / self._temperature
+            states = None
+            if self.engine:
+                ((states, tokens),) = whole_essays(self.engine, texts, in_floats=in_floats)
+            raw = self._logits(texts, states)
             said = [
                 [flags.TOO_SHORT] * (count < _FEWEST_WORDS) + [flags.NOT_FINITE] * (not np.isfinite(own).all())
                 for count, own in zip(words, raw, strict=True)
             ]
             yield Scores(rows, raw, tokens, said)
+
+    def _logits(self, texts: Sequence[str], states: Numbers | None) -> Numbers:
+        terms = (tf_idf(own.transform(texts), self._arrays[f"{name}_idf"]) for name, own in self._counters.items())
+        features = np.hstack([measured(texts), *terms, *([] if states is None else [states])])
+        return np.asarray(logits(features, self._arrays) / self._temperature)

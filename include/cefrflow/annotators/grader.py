@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cefrflow.annotators.annotator import Annotator, Checkpoints, Raw, fixed_lists
+from cefrflow.annotators.annotator import Annotator, Checkpoints, Raw, fixed_lists, root_mean_square
 from cefrflow.annotators.calibration import Calibration, own_calibration
 from cefrflow.annotators.loaded import Loaded
 from cefrflow.annotators.scales import LEVEL_SCALE, Grades, Numbers, Scale, expected_miss
@@ -54,6 +54,12 @@ class Grader(Annotator):
     def temperature(self) -> float:
         return self.fitted.temperature if self.fitted else 1.0
 
+    def margins(self, raw: Raw) -> Numbers:
+        return self.scale.margins(raw, self.scale.top(raw))
+
+    def shifts(self, raw: Raw, exact: Raw) -> Numbers:
+        return np.asarray(self.scale.margins(raw, self.scale.top(exact)) - self.margins(exact))
+
     def doubt(self, raw: Raw) -> Numbers:
         return expected_miss(self.scale.probabilities(raw, self.temperature), self.scale.top(raw))
 
@@ -65,6 +71,7 @@ class Grader(Annotator):
 @dataclass(frozen=True, kw_only=True)
 class LevelGrader(Grader):
     scale = LEVEL_SCALE
+    tolerance = 0.03
     counted_column = "level"
     column_notes: ClassVar[dict[str, str]] = {
         "level": "The most probable CEFR level",
@@ -87,6 +94,14 @@ class LevelGrader(Grader):
             "level_low": names.take(grades.low),
             "level_high": names.take(grades.high),
         } | self.review_columns(grades, flagged)
+
+    def errors(self, raw: Raw, exact: Raw) -> Numbers:
+        ours, theirs = (self.scale.probabilities(each, self.temperature) for each in (raw, exact))
+        return np.asarray(np.abs(ours - theirs).max(axis=1))
+
+    def likely_worst(self, raw: Raw, exact: Raw) -> float:
+        """As if each were at even odds, where a probability moves by a quarter of its logit. Sure texts hide errors."""
+        return self.worst_to_usual * root_mean_square(self.shifts(raw, exact)) / self.temperature / 4
 
     def label_column(self, labels: Sequence[str | None]) -> dict[str, pa.Array]:
         return {"label": pa.array([parse_level(label) for label in labels], pa.string())}

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from cefrflow.annotators import flags
 from cefrflow.annotators.annotator import Annotator, Raw
@@ -14,6 +16,8 @@ from cefrflow.annotators.frames import as_list, is_frame, with_results
 from cefrflow.errors import InputError
 
 if TYPE_CHECKING:
+    from cefrflow.engine.endpoint import Endpoint
+    from cefrflow.engine.engine import Engine
     from cefrflow.engine.hardware import Hardware
 
 Texts = Sequence[str | None]
@@ -29,18 +33,36 @@ class Scores:
     tokens: list[int]
     flags: list[list[str]]
 
+    def only(self, kept: NDArray[np.bool_]) -> "Scores":
+        return Scores(
+            [*compress(self.rows, kept)], self.raw[kept], [*compress(self.tokens, kept)], [*compress(self.flags, kept)]
+        )
+
 
 class Loaded(ABC):
     annotator: Annotator
-    hardware: "Hardware | None"  # None where a server does the work
+    engine: "Engine | Endpoint | None"
+    rounding = 0.0  # a result this near another grade is redone in floating point
+
+    @property
+    def hardware(self) -> "Hardware | None":
+        """None where no network runs here."""
+        return self.engine.hardware if self.engine else None
+
+    @property
+    def described(self) -> str:
+        return str(self.hardware or ("a server" if self.engine else "cpu"))
 
     @property
     @abstractmethod
     def raw_width(self) -> int: ...
 
     @abstractmethod
-    def score_usable(self, inputs: Inputs) -> Iterator[Scores]:
+    def score_usable(self, inputs: Inputs, *, in_floats: bool) -> Iterator[Scores]:
         """Of texts that are neither empty nor too long."""
+
+    def prompt(self, text: str, question: str) -> str:
+        return text
 
     def annotate(
         self,
@@ -98,7 +120,28 @@ class Loaded(ABC):
         faults = {row: fault for row, given in enumerate(inputs) if (fault := _fault(*given))}
         if faults:
             yield self.failures(faults)
-        yield from self.score_usable({row: given for row, given in enumerate(inputs) if row not in faults})
+        usable = {row: given for row, given in enumerate(inputs) if row not in faults}
+        close_calls: Inputs = {}
+        for scores in self.score_usable(usable, in_floats=False):
+            if self.rounding:
+                is_close = self.annotator.margins(np.nan_to_num(scores.raw)) < self.rounding
+                close_calls |= {row: usable[row] for row in compress(scores.rows, is_close)}
+                scores = scores.only(~is_close)
+            if scores.rows:
+                yield scores
+        if close_calls:
+            yield from self.score_usable(close_calls, in_floats=True)
+
+    def require_same_grades(self, engine: "Engine", head: Callable[[Raw], Raw]) -> None:
+        """A steep head can turn states that agree into grades that do not.
+
+        Unless bf16 was asked for, it must leave room for texts that err more than the probes.
+        """
+        from cefrflow.engine.self_check import require_agreement
+
+        annotator, raws = self.annotator, (head(engine.fast_probes), head(engine.plain_probes))
+        error = annotator.errors(*raws).max() if annotator.precision == "bf16" else annotator.likely_worst(*raws)
+        require_agreement(engine.name, engine.hardware, "grades", float(error), annotator.tolerance)
 
     def failures(self, faults: dict[int, str]) -> Scores:
         return Scores(list(faults), self._unscored(len(faults)), [0] * len(faults), [[why] for why in faults.values()])

@@ -1,7 +1,7 @@
 """A loaded annotator whose raw outputs are a small head on a network's pooled states."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,15 +21,14 @@ _CHARACTERS_A_TOKEN = 4
 
 
 class Model(Loaded):
+    engine: "Engine | Endpoint"
+
     def __init__(self, annotator: Annotator, engine: "Engine | Endpoint") -> None:
-        self.annotator, self.engine, self.hardware = annotator, engine, engine.hardware
+        self.annotator, self.engine = annotator, engine
 
     @abstractmethod
     def head(self, pooled: Raw) -> Raw:
         """Pooled states to raw outputs."""
-
-    def prompt(self, text: str, question: str) -> str:
-        return text
 
     def warnings(self, text: str, question: str, tokens: int) -> list[str]:
         return []
@@ -38,7 +37,7 @@ class Model(Loaded):
     def raw_width(self) -> int:
         return int(self.head(np.ones((1, self.engine.width), np.float32)).shape[1])
 
-    def score_usable(self, inputs: Inputs) -> Iterator[Scores]:
+    def score_usable(self, inputs: Inputs, *, in_floats: bool) -> Iterator[Scores]:
         """Equal prompts are computed once."""
         rows_of: dict[str, list[int]] = {}
         for row, given in inputs.items():
@@ -49,7 +48,8 @@ class Model(Loaded):
             if blank := [row for prompt, text in zip(chunk, ids, strict=True) if not text for row in rows_of[prompt]]:
                 yield self.failures(dict.fromkeys(blank, flags.EMPTY))
             kept = [place for place, text in enumerate(ids) if text]
-            for batch, pooled in self.engine.batches([ids[place] for place in kept], later // _CHARACTERS_A_TOKEN):
+            texts = [ids[place] for place in kept]
+            for batch, pooled in self.engine.batches(texts, later // _CHARACTERS_A_TOKEN, in_floats=in_floats):
                 places = [kept[index] for index in batch]
                 shared_by = [rows_of[chunk[place]] for place in places]
                 raw, tokens = self.head(pooled), [len(ids[place]) for place in places]
@@ -60,13 +60,6 @@ class Model(Loaded):
                 for index in np.flatnonzero(~np.isfinite(pooled).all(axis=1) | ~np.isfinite(raw).all(axis=1)):
                     said[index].append(flags.SANITIZED if np.isfinite(raw[index]).all() else flags.NOT_FINITE)
                 yield _for_each_row(shared_by, raw, tokens, said)
-
-    def require_same_grades(self, engine: "Engine", what: str, grades: Callable[[Raw], Raw], allowed: float) -> None:
-        """A steep head can turn states that agree into grades that do not."""
-        from cefrflow.engine.self_check import require_agreement
-
-        fast, plain = (grades(self.head(states)) for states in (engine.fast_probes, engine.plain_probes))
-        require_agreement(engine.name, engine.hardware, what, float(np.abs(fast - plain).max()), allowed)
 
 
 def _for_each_row(shared_by: list[list[int]], raw: Raw, tokens: list[int], said: list[list[str]]) -> Scores:

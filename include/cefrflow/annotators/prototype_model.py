@@ -1,6 +1,7 @@
 """Loads a `cefr_prototype` checkpoint, whose tensor names are not published."""
 
 import math
+import re
 from collections import Counter
 from typing import Any
 
@@ -17,15 +18,19 @@ from cefrflow.annotators.grader import expected_level
 from cefrflow.annotators.model import Model
 from cefrflow.annotators.prototype import Prototype
 from cefrflow.annotators.scales import softmax
-from cefrflow.engine.engine import Engine, Recipe
+from cefrflow.engine.engine import Engine
 from cefrflow.engine.hardware import Hardware
+from cefrflow.engine.recipe import Recipe
 from cefrflow.engine.weights import read_config, read_tensors, require_exact_fit, skeleton
 from cefrflow.errors import ModelError
 from cefrflow.levels import LEVELS
 
 FORMAT_VERSION = 2
 _FEWEST_TOKENS = 8
-_BF16_PROBABILITY = 0.03
+# What only the loss or the trainer reads. Any other tensor that is left over may be meant to change the grade.
+_TRAINING_ONLY = re.compile(
+    r"loss|criterion|(class|label|level|sample|pos)_?(weight|count|freq)|(^|[._])(step|epoch)s?$", re.I
+)
 # Of sample sentences one or two levels apart: the share that the right order must rank correctly, and its lead.
 _LEAST_RANKED, _LEAST_LEAD = 0.7, 0.08
 
@@ -48,7 +53,8 @@ class PrototypeModel(Model):
         own_encoder = config.get("encoder_config")
         encoder_config = AutoConfig.for_model(**own_encoder) if own_encoder else read_config(checkpoints["base"])
 
-        tensors = read_tensors(checkpoint.file("model.safetensors"))
+        stored = read_tensors(checkpoint.file("model.safetensors"))
+        tensors = {key: tensor for key, tensor in stored.items() if not _TRAINING_ONLY.search(key)}
         encoder = _take_encoder(tensors, list(skeleton(encoder_config).state_dict()))
         layouts = _take_prototypes(checkpoint.name, tensors, config["prototypes_per_class"], encoder_config.hidden_size)
         self.temperature = _take_temperature(tensors) or checkpoint.json("config.json", "temperature")["temperature"]
@@ -67,7 +73,7 @@ class PrototypeModel(Model):
         self.aggregation = _stated(annotator.aggregation, config.get("aggregation")) or "mean_prototype"
         order = _stated(annotator.prototype_order, config.get("prototype_order"))
         self.prototypes = self._choose(engine, layouts, order).clone()  # or it would be a view of the file
-        self.require_same_grades(engine, "probabilities", softmax, _BF16_PROBABILITY)
+        self.require_same_grades(engine, self.head)
 
     def head(self, pooled: Raw) -> Raw:
         return self._logits(pooled, self.prototypes)

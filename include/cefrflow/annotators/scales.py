@@ -42,6 +42,10 @@ class Scale(ABC):
     def top(self, raw: Numbers) -> Places: ...
 
     @abstractmethod
+    def margins(self, raw: Numbers, places: Places) -> Numbers:
+        """How far inside those grades the raw outputs lie. Negative if outside."""
+
+    @abstractmethod
     def _uncalibrated(self, raw: Numbers) -> Grades:
         """Takes the model's word for its own uncertainty."""
 
@@ -92,6 +96,10 @@ class _Levels(Scale):
     def top(self, raw: Numbers) -> Places:
         return np.asarray(raw.argmax(axis=1))
 
+    def margins(self, raw: Numbers, places: Places) -> Numbers:
+        is_own = np.arange(raw.shape[1]) == places[:, None]
+        return np.asarray(raw[is_own] - np.where(is_own, -np.inf, raw).max(axis=1))
+
     def _uncalibrated(self, raw: Numbers) -> Grades:
         """The narrowest run that holds the top level and enough probability; of equally narrow runs, the likeliest."""
         probabilities, top = self.probabilities(raw), self.top(raw)
@@ -119,6 +127,9 @@ class _Bands(Scale):
 
     def top(self, raw: Numbers) -> Places:
         return self._nearest(raw[:, 0])
+
+    def margins(self, raw: Numbers, places: Places) -> Numbers:
+        return np.asarray(self.step / 2 - np.abs(raw[:, 0].clip(0, 9) - self.step * places))
 
     def _uncalibrated(self, raw: Numbers) -> Grades:
         (mu, sigma), top = raw.T, self.top(raw)

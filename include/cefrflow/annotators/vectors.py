@@ -21,6 +21,8 @@ _LARGEST_FP16 = 65504.0
 @dataclass(frozen=True, kw_only=True)
 class Vectors(Annotator):
     kind = "vectors"
+    tolerance = (2 - 2 * 0.999) ** 0.5  # a cosine of 0.999
+    worst_to_usual = 3.5  # an error over many dimensions varies less
     is_grader = False
     counted_column = "cefr_level"
     method = (
@@ -38,13 +40,17 @@ class Vectors(Annotator):
     layer: int = -1
 
     def build(self, checkpoints: Checkpoints, hardware: "Hardware") -> Model:
-        from cefrflow.engine.engine import Engine, Recipe
+        from cefrflow.engine.engine import Engine
+        from cefrflow.engine.recipe import Recipe
 
         recipe = Recipe(checkpoint=checkpoints["model"], layer=self.layer, max_tokens=self.max_tokens)
         return _VectorModel(self, Engine(recipe, hardware, self.batch_tokens, self.compile))
 
     def outputs(self, raw: Raw, flagged: NDArray[np.bool_]) -> dict[str, pa.Array]:
         return {"hidden_vector": fixed_lists(raw)}
+
+    def errors(self, raw: Raw, exact: Raw) -> Raw:
+        return np.asarray(np.linalg.norm(raw - exact, axis=1) / np.linalg.norm(exact, axis=1))
 
     def label_column(self, labels: Sequence[str | None]) -> dict[str, pa.Array]:
         return {"cefr_level": pa.array([parse_level(label) for label in labels], pa.string())}

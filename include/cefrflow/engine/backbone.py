@@ -3,18 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from threading import RLock
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 from transformers import PreTrainedModel
 
 from cefrflow.engine import architectures
-from cefrflow.engine.attention import PACKED_ATTENTION, plan_attention
+from cefrflow.engine.attention import PACKED_ATTENTION, AttentionPlan, Planner, plan_attention
 from cefrflow.engine.hardware import Hardware
 from cefrflow.engine.packing import Pack, TokenIds, pack
-from cefrflow.engine.precision import WideArithmetic, WideTokens, place
+from cefrflow.engine.precision import WideArithmetic, fast_arithmetic, place
 from cefrflow.errors import ModelError
 
 Pooling = Literal["mean", "last"]
@@ -29,6 +31,11 @@ class Batch:
     paths: Tensor
     starts: Tensor
     last_slots: Tensor
+
+    @property
+    def attention(self) -> AttentionPlan:
+        plan: AttentionPlan = self.inputs["attention_plan"]
+        return plan
 
     def mean(self, states: Tensor) -> Tensor:
         """Over each text's tokens."""
@@ -52,6 +59,9 @@ def _stop(states: Tensor) -> None:
 class Backbone:
     """`layer` indexes Transformers' `hidden_states`: 0 is the embeddings, and only the last has the final norm."""
 
+    name = "Transformers' blocks"
+    runs_in_streams = False
+
     def __init__(self, model: PreTrainedModel, layer: int, pooling: Pooling, hardware: Hardware) -> None:
         self.whole = model
         self.model: Any = model.get_encoder() if model.config.is_encoder_decoder else model
@@ -65,6 +75,11 @@ class Backbone:
         if self.packs and self.blocks:
             del self.blocks[self.layer + 1 :]  # one more than needed, or the plain path would apply the final norm
         place(self.model, hardware)
+        self._hooked = RLock()  # a batch changes the model while it runs, so threads take turns
+
+    @property
+    def running_blocks(self) -> list[nn.Module]:
+        return list(self.blocks or ())[: self.layer]
 
     def speed_up(self) -> None:
         """Ends the use of `plain`."""
@@ -75,30 +90,37 @@ class Backbone:
     def plain(self, text: TokenIds) -> Tensor:
         """One text through Transformers' own code, in float32."""
         with WideArithmetic():
-            output = self.model(input_ids=self._on_device([text]), output_hidden_states=True)
+            output = self.model(input_ids=self.hardware.put(np.array([text])), output_hidden_states=True)
         states: Tensor = output.hidden_states[self.layer][0].float()
         return states[-1] if self.pooling == "last" else states.mean(0)
 
-    def prepare(self, texts: Sequence[TokenIds]) -> Batch:
+    @torch.inference_mode()
+    def wide(self, text: TokenIds) -> Tensor:
+        """As `plain`, for use after `speed_up`."""
+        with WideArithmetic():
+            return self.pool_as_is(self.prepare([text]))[0]
+
+    def prepare(self, texts: Sequence[TokenIds], planner: Planner = plan_attention) -> Batch:
         """Unless the model packs, the texts must be of one length."""
-        row = pack(texts, share_prefixes=self.shares_prefixes)
-        inputs: dict[str, Any] = {"input_ids": self._on_device(row.tokens).view(1 if self.packs else len(texts), -1)}
+        row, put = pack(texts, share_prefixes=self.shares_prefixes), self.hardware.put
+        inputs: dict[str, Any] = {"input_ids": put(row.tokens).view(1 if self.packs else len(texts), -1)}
         if self.packs:
             inputs |= {
-                "position_ids": self._on_device(row.positions + architectures.first_position(self.model.config))[None],
-                "attention_plan": plan_attention(row, causal=self.shares_prefixes, device=self.hardware.device),
+                "position_ids": put(row.positions + architectures.first_position(self.model.config))[None],
+                "attention_plan": planner(row, self.hardware, causal=self.shares_prefixes),
                 "use_cache": False,
             }
-        last_slots = row.paths[row.starts + row.lengths - 1]
-        return Batch(row, inputs, *map(self._on_device, (row.paths, row.starts, last_slots)))
+        return Batch(row, inputs, *map(put, (row.paths, row.starts, row.last_slots)))
 
     def pool(self, batch: Batch) -> Tensor:
-        with ExitStack() as savings:
-            if self.pooling == "last":
-                if self.hardware.dtype != torch.float32 and not torch.is_grad_enabled():
-                    savings.enter_context(WideTokens(batch.last_slots))
-                if self.shares_prefixes and self.blocks and self.layer == self.depth:
-                    savings.enter_context(_only_for(batch.last_slots, self.blocks[-1].get_submodule("mlp")))
+        with fast_arithmetic(self.hardware):
+            return self.pool_as_is(batch)
+
+    def pool_as_is(self, batch: Batch) -> Tensor:
+        """In the caller's arithmetic."""
+        with self._hooked, ExitStack() as savings:
+            if self.pooling == "last" and self.shares_prefixes and self.blocks and self.layer == self.depth:
+                savings.enter_context(_only_for(batch.last_slots, self.blocks[-1].get_submodule("mlp")))
             states = self.states(batch, self.layer)
         return states[batch.last_slots] if self.pooling == "last" else batch.mean(states)
 
@@ -113,7 +135,7 @@ class Backbone:
 
     def states(self, batch: Batch, layer: int) -> Tensor:
         """Slots x width. Later blocks are not run."""
-        with ExitStack() as hooks:
+        with self._hooked, ExitStack() as hooks:
             if self.blocks and layer < self.depth:
                 hooks.enter_context(_on_input(self.blocks[layer], _stop))
             try:
@@ -123,9 +145,6 @@ class Backbone:
             else:
                 states = output.last_hidden_state if self.blocks else output.hidden_states[layer]
         return states.flatten(0, 1).float()
-
-    def _on_device(self, ids: Any) -> Tensor:
-        return torch.as_tensor(ids, dtype=torch.long, device=self.hardware.device)
 
 
 @contextmanager

@@ -9,8 +9,9 @@ import httpx2
 import numpy as np
 
 from cefrflow.engine import self_check
-from cefrflow.engine.engine import Recipe, Vectors
+from cefrflow.engine.hardware import Vectors
 from cefrflow.engine.packing import TokenIds, batch_end
+from cefrflow.engine.recipe import Recipe
 from cefrflow.engine.served_models import choose_model
 from cefrflow.errors import ModelError
 from cefrflow.hub_client import with_retries
@@ -25,7 +26,8 @@ class Endpoint:
     hardware = None
 
     def __init__(self, recipe: Recipe, url: str, served_as: str | None, batch_tokens: int | None) -> None:
-        config, self.tokenizer = recipe.open()
+        config = recipe.read_config()
+        self.tokenizer = recipe.tokenizer(config)
         self.width: int = config.hidden_size
         self._budget = batch_tokens or _BATCH_TOKENS
         key = os.environ.get(_KEY_VARIABLE, "").strip()
@@ -38,7 +40,9 @@ class Endpoint:
         self._model = choose_model(self._name, self._call("GET", "models")["data"], recipe, served_as)
         self._embed(self.tokenizer.encode(self_check.TEXTS)[0])
 
-    def batches(self, texts: Sequence[TokenIds], later_tokens: int = 0) -> Iterator[tuple[list[int], Vectors]]:
+    def batches(
+        self, texts: Sequence[TokenIds], later_tokens: int = 0, *, in_floats: bool = True
+    ) -> Iterator[tuple[list[int], Vectors]]:
         parts, start = [], 0
         while start < len(texts):
             end = batch_end(texts, start, self._budget, share_prefixes=False, same_length=False)

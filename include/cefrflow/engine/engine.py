@@ -1,62 +1,51 @@
-"""Loads a model, proves it against plain Transformers, and feeds it batches."""
+"""Proves a model's fastest runner against plain Transformers, and feeds it batches."""
 
 import logging
+import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from functools import partial
 from threading import Lock
+from traceback import clear_frames
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from transformers import PreTrainedConfig
 
-from cefrflow.ahead import ahead
-from cefrflow.checkpoints import Checkpoint
-from cefrflow.engine import architectures, self_check
-from cefrflow.engine.backbone import Backbone, Batch, Pooling
-from cefrflow.engine.compiling import Compiler, Policy
-from cefrflow.engine.hardware import Hardware, is_out_of_memory
+from cefrflow.engine import cpu, self_check
+from cefrflow.engine.compiling import Pace, Policy
+from cefrflow.engine.fused import Fused
+from cefrflow.engine.hardware import Hardware, Vectors, is_out_of_memory
 from cefrflow.engine.packing import TokenIds, batch_end
-from cefrflow.engine.precision import WideArithmetic, fast_arithmetic
-from cefrflow.engine.tokenizing import Tokenizer
-from cefrflow.engine.weights import load_weights, read_config
-from cefrflow.errors import ModelError, TransientError
+from cefrflow.engine.recipe import Recipe
+from cefrflow.engine.runners import Runner, note_fallback, require_int8_suits, runners_for
+from cefrflow.engine.streams import in_streams
+from cefrflow.engine.weights import skeleton
+from cefrflow.errors import TransientError
 
 log = logging.getLogger(__name__)
-Vectors = NDArray[np.float32]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """What to compute. `config` and `tensors` stand in for the checkpoint's own, for formats that wrap an encoder."""
-
-    checkpoint: Checkpoint
-    layer: int = -1
-    pooling: Pooling = "mean"
-    max_tokens: int | None = None
-    append_eos: bool = False
-    adapter: Checkpoint | None = None
-    config: PreTrainedConfig | None = None
-    tensors: dict[str, torch.Tensor] | None = None
-
-    def open(self) -> tuple[PreTrainedConfig, Tokenizer]:
-        """All but the weights."""
-        config = self.config or read_config(self.checkpoint)
-        longest = architectures.longest_input(config)
-        limit = min(self.max_tokens or longest, longest)
-        return config, Tokenizer(self.checkpoint.folder(weights=False), config, limit, append_eos=self.append_eos)
+# More would queue for Python's one interpreter.
+_MOST_STREAMS = 8
 
 
 class Engine:
     def __init__(
         self, recipe: Recipe, hardware: Hardware, batch_tokens: int | None = None, compiling: Policy = "never"
     ) -> None:
-        self.name, self.hardware = (recipe.adapter or recipe.checkpoint).name, hardware
-        self.config, self.tokenizer = recipe.open()
-        self._running = Lock()  # a batch changes the model while it runs, so threads take turns
-        probes = self.tokenizer.encode(self_check.TEXTS)[0]
+        self.name, self.config = recipe.name, recipe.read_config()
+        parameters = skeleton(self.config).num_parameters()
+        if hardware.int8_from:
+            require_int8_suits(self.config, parameters, hardware)
+        hardware = hardware.with_room_for(recipe.checkpoint.name, parameters, self.config.dtype)
+        self.hardware = replace(hardware, int8_from=None)  # until `use_int8`
+        self.tokenizer = recipe.tokenizer(self.config)
+        # A GPU runs one batch after another, so that each can reuse the last one's memory.
+        self._launching = Lock() if hardware.is_gpu else nullcontext()
+        self._probes = self_check.probes_for(self.tokenizer)
         try:
-            self.plain_probes = self._load(recipe, probes)
+            self.backbone, self.plain_probes = recipe.load(self.config, self.hardware, self._probes)
+            self._runners: list[Runner] = [self.backbone] if recipe.is_tuned else runners_for(self.backbone)
+            self.fast_probes = self._prove()
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -65,51 +54,50 @@ class Engine:
         self.batch_tokens = batch_tokens or hardware.batch_tokens(
             self.width, shares_prefixes=self.backbone.shares_prefixes
         )
-        self.compiler = Compiler(self.backbone, "never")
-        self.fast_probes = self.pool(probes)
-        self_check.compare_states(self.name, hardware, self.fast_probes, self.plain_probes)
-        self.compiler = Compiler(self.backbone, compiling)
-        log.info("%s runs on %s, %d tokens a batch", self.name, hardware, self.batch_tokens)
+        cpu.keep_freed_memory()
+        self._in_floats: Runner | None = None
+        self._pace = Pace(compiling, hardware.device)
 
-    def _load(self, recipe: Recipe, probes: list[TokenIds]) -> Vectors:
-        """Returns the plain path's answer for `probes`, taken before anything is merged or swapped."""
-        model = load_weights(recipe.checkpoint, self.config, self.hardware, recipe.tensors)
-        known_tokens = model.get_input_embeddings().weight.shape[0]  # type: ignore[index]
-        if max(map(max, probes)) >= known_tokens:
-            raise ModelError(f"The tokenizer of {self.name} has more tokens than its weights. Use the model's own.")
-        self.backbone = Backbone(model, recipe.layer, recipe.pooling, self.hardware)
-        adapted = None
-        if recipe.adapter:
-            from cefrflow.engine.lora import attach_adapter  # peft takes a second to import
+    @property
+    def runner(self) -> Runner:
+        return self._runners[0]
 
-            adapted = attach_adapter(model, recipe.adapter)
-        plain = torch.stack([self.backbone.plain(probe) for probe in probes])
-        if adapted:
-            adapted.merge_and_unload()
-        self.backbone.speed_up()
-        return plain.cpu().numpy()
+    def use_int8(self, in_int8: Runner, hardware: Hardware) -> None:
+        self.fast_probes = self._checked(in_int8, hardware)
+        self.hardware, self._in_floats = hardware, self.runner
+        self._runners.insert(0, in_int8)
 
-    def pool(self, texts: Sequence[TokenIds]) -> Vectors:
+    def pool(self, texts: Sequence[TokenIds], *, in_floats: bool = False) -> Vectors:
         """One vector for each text, in order."""
         vectors = np.empty((len(texts), self.width), np.float32)
-        for rows, batch in self.batches(texts):
+        for rows, batch in self.batches(texts, in_floats=in_floats):
             vectors[rows] = batch
         return vectors
 
-    def batches(self, texts: Sequence[TokenIds], later_tokens: int = 0) -> Iterator[tuple[list[int], Vectors]]:
+    def batches(
+        self, texts: Sequence[TokenIds], later_tokens: int = 0, *, in_floats: bool = False
+    ) -> Iterator[tuple[list[int], Vectors]]:
         """Yields indices into `texts` with their vectors. `later_tokens` is about how many more the job has."""
-        left = later_tokens + sum(map(len, texts))
-        rows = self.in_order(texts, range(len(texts)))
-        while rows:
-            done = 0
-            for part, batch in ahead(self._prepared(texts, rows)):
-                with self._running:
-                    vectors = self._try([texts[row] for row in part], batch, left)
-                if vectors is None:
-                    self._shrink([texts[row] for row in part])
-                    break
-                yield part, vectors
-                done, left = done + len(part), left - len(batch.paths)
+        rows, left = self.in_order(texts, range(len(texts))), later_tokens + sum(map(len, texts))
+        self._pace.start()
+        while rows:  # the rest is laid out anew whenever the runner or the batch size changes
+            done, runner = 0, (in_floats and self._in_floats) or self.runner
+            streams, budget = self._streams(runner, sum(len(texts[row]) for row in rows))
+            parts = self.divide(texts, rows, budget)
+            outcomes = in_streams(
+                partial(self._try, runner, texts), parts, streams, divide_cores=not self.hardware.is_gpu
+            )
+            with closing(outcomes):
+                for part, vectors in outcomes:
+                    ids = [texts[row] for row in part]
+                    if isinstance(vectors, Exception):
+                        self._recover(runner, ids, vectors)
+                        break
+                    yield part, vectors
+                    done, left = done + len(part), left - (tokens := sum(map(len, ids)))
+                    if self._pace.repays(tokens, left):
+                        outcomes.close()
+                        self._compile(ids)
             rows = rows[done:]
 
     def in_order(self, texts: Sequence[TokenIds], rows: Sequence[int]) -> list[int]:
@@ -124,32 +112,84 @@ class Engine:
             yield rows[start:end]
             start = end
 
-    def _prepared(self, texts: Sequence[TokenIds], rows: list[int]) -> Iterator[tuple[list[int], Batch]]:
-        for part in self.divide(texts, rows, self.batch_tokens):
-            yield part, self.backbone.prepare([texts[row] for row in part])
+    def _streams(self, runner: Runner, tokens: int) -> tuple[int, int]:
+        """How many batches to work on at once, and their size.
+
+        A GPU's second stream lays out and queues a batch while the first waits for its own. On a CPU, cores that have a
+        batch each never wait for one another, but a short job has too few to go round.
+        """
+        if self.hardware.is_gpu:
+            return 2, self.batch_tokens
+        streams = min(torch.get_num_threads(), _MOST_STREAMS, tokens // (2 * self.batch_tokens))
+        return (streams, self.batch_tokens // 2) if streams > 1 and runner.runs_in_streams else (1, self.batch_tokens)
+
+    def _prove(self) -> Vectors:
+        while len(self._runners) > 1:
+            try:
+                return self._checked(self.runner, self.hardware)
+            except Exception as error:  # a kernel can fail in any way
+                note_fallback(self._runners.pop(0).name, error)
+        return self._checked(self.runner, self.hardware)
+
+    def _checked(self, runner: Runner, hardware: Hardware) -> Vectors:
+        probes, fast = self._probes, np.empty_like(self.plain_probes)
+        with self_check.narrow_window(self.backbone.model, probes):
+            for rows in self.divide(probes, self.in_order(probes, range(len(probes))), sum(map(len, probes))):
+                fast[rows] = self._run(runner, [probes[row] for row in rows])
+        self_check.compare_states(self.name, hardware, fast, self.plain_probes)
+        return fast
 
     @torch.inference_mode()
-    def _try(self, texts: list[TokenIds], batch: Batch, tokens_left: int) -> Vectors | None:
-        """None on running out of memory. Returning lets go of the traceback, which holds the batch's tensors."""
-        try:
-            with fast_arithmetic(self.hardware):
-                vectors = self.compiler.pool(batch, tokens_left)
-            # Alone and in float32: bf16 may have overflowed, or a NaN may have come in through a shared prefix.
-            for row in np.flatnonzero(~np.isfinite(vectors).all(axis=1)):
-                with WideArithmetic():
-                    vectors[row] = self.backbone.pool(self.backbone.prepare([texts[row]]))[0].cpu().numpy()
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            return None
-        return vectors
+    def _run(self, runner: Runner, texts: Sequence[TokenIds]) -> Vectors:
+        batch = runner.prepare(texts)
+        with self._launching:
+            wait = self.hardware.fetch(runner.pool(batch))
+        return wait()
 
-    def _shrink(self, failed: list[TokenIds]) -> None:
-        if len(failed) == 1:
+    def _try(self, runner: Runner, texts: Sequence[TokenIds], rows: list[int]) -> tuple[list[int], Vectors | Exception]:
+        try:
+            vectors = self._run(runner, [texts[row] for row in rows])
+            # Alone and in float32: bf16 may have overflowed, or a NaN may have come in through a shared prefix.
+            for place in np.flatnonzero(~np.isfinite(vectors).all(axis=1)):
+                vectors[place] = self.backbone.wide(texts[rows[place]]).cpu().numpy()
+        except Exception as error:
+            clear_frames(error.__traceback__)  # they hold the batch's tensors
+            return rows, error
+        return rows, vectors
+
+    def _recover(self, runner: Runner, failed: list[TokenIds], error: Exception) -> None:
+        if not is_out_of_memory(error):
+            if runner in (self.backbone, self._in_floats):
+                raise error
+            note_fallback(runner.name, error)
+            self._runners = [each for each in self._runners if each is not runner]
+        elif len(failed) == 1:
             raise TransientError(
                 f"{self.name} ran out of memory on {self.hardware} with one text of {len(failed[0])} tokens. "
                 "Free some memory, or lower max_tokens."
             )
-        self.batch_tokens = min(self.batch_tokens, sum(map(len, failed))) // 2
-        torch.cuda.empty_cache()
-        log.warning("Out of memory: going on with %d tokens a batch", self.batch_tokens)
+        else:
+            self.batch_tokens = min(self.batch_tokens, sum(map(len, failed))) // 2
+            torch.cuda.empty_cache()
+            log.warning("Out of memory: going on with %d tokens a batch", self.batch_tokens)
+
+    def _compile(self, texts: list[TokenIds]) -> None:
+        """The kernels must pass the check, and under `auto` be faster on a real batch."""
+        if not isinstance(self.runner, Fused) or self.hardware.int8_from:
+            return
+        try:
+            compiled = self.runner.compiled()
+            compiling = self._seconds(compiled, texts)
+            self._checked(compiled, self.hardware)
+            if self._pace.must_win and self._seconds(compiled, texts) > self._seconds(self.runner, texts):
+                raise TimeoutError("they are no faster")
+        except Exception as error:  # such as a machine with no compiler
+            note_fallback("compiled blocks", error)
+        else:
+            log.info("Compiled in %.0f s", compiling)
+            self._runners.insert(0, compiled)
+
+    def _seconds(self, runner: Runner, texts: list[TokenIds]) -> float:
+        started = time.perf_counter()
+        self._run(runner, texts)
+        return time.perf_counter() - started

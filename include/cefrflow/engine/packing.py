@@ -22,6 +22,10 @@ class Pack:
     lengths: Indices
     shared: Indices  # how many of each text's first slots belong to an earlier text
 
+    @property
+    def last_slots(self) -> Indices:
+        return self.paths[self.starts + self.lengths - 1]
+
 
 def common_prefix(first: TokenIds, second: TokenIds) -> int:
     for position, (one, other) in enumerate(zip(first, second, strict=False)):

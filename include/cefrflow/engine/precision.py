@@ -1,4 +1,4 @@
-"""bf16 for the matrix products alone. The residual stream, norms, positions and pooling stay in float32."""
+"""Transformers' modules with bf16 for the matrix products alone. All else stays in float32."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -20,7 +20,9 @@ def place(model: nn.Module, hardware: Hardware) -> None:
     for module in model.modules():
         for parameter in module.parameters(recurse=False):
             large = parameter.ndim > 1 and isinstance(module, nn.Linear | Conv1D | nn.Embedding)
-            parameter.data = parameter.data.to(hardware.device, hardware.dtype if large else torch.float32, copy=True)
+            parameter.data = parameter.data.to(
+                hardware.device, hardware.weight_type if large else torch.float32, copy=True
+            )
         for name, buffer in module.named_buffers(recurse=False):
             setattr(module, name, buffer.to(hardware.device, copy=True))
         if isinstance(module, nn.Embedding):
@@ -28,7 +30,9 @@ def place(model: nn.Module, hardware: Hardware) -> None:
 
 
 def fast_arithmetic(hardware: Hardware) -> AbstractContextManager[Any]:
-    return torch.autocast(hardware.device.type, torch.bfloat16, enabled=hardware.dtype == torch.bfloat16)
+    if hardware.widens:
+        return WideArithmetic()
+    return torch.autocast(hardware.device.type, torch.bfloat16, enabled=hardware.is_narrow)
 
 
 def _widened(values: Sequence[Any]) -> list[Any]:
@@ -44,25 +48,3 @@ class WideArithmetic(TorchFunctionMode):
         if func in (nn.functional.linear, torch.addmm):
             args = _widened(args)
         return func(*args, **(kwargs or {}))
-
-
-class WideTokens(TorchFunctionMode):
-    """Redoes the products of a few tokens in float32.
-
-    Mean pooling averages rounding away, but a single pooled token keeps all of its own.
-    """
-
-    def __init__(self, slots: torch.Tensor) -> None:
-        super().__init__()
-        self._slots = slots
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        output = func(*args, **(kwargs or {}))
-        if func is nn.functional.linear and output.ndim == 3 and output.dtype == torch.bfloat16:
-            output = output.float()
-            with torch.autocast(output.device.type, enabled=False):
-                redone = func(*_widened([args[0].flatten(0, 1)[self._slots], *args[1:]]))
-            output.flatten(0, 1)[self._slots] = redone
-        return output

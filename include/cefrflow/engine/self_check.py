@@ -2,14 +2,18 @@
 
 import gc
 import logging
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from cefrflow.engine.hardware import Hardware
+from cefrflow import samples
+from cefrflow.engine.hardware import Hardware, Vectors
+from cefrflow.engine.packing import TokenIds
+from cefrflow.engine.tokenizing import Tokenizer
 from cefrflow.errors import ModelError
 
 log = logging.getLogger(__name__)
@@ -21,8 +25,11 @@ TEXTS = (
     "The students who arrived early helped their teacher.",
     "Jag har bott i Sverige i två år, men ich spreche noch lieber Deutsch.",
 )
+# Several runs of queries, and near the limit of every model that cuts its input.
+_LONG_TOKENS = 768
 FP32_ERROR = 1e-4
-BF16_COSINE = 0.999
+# At equal lengths, a relative error of sqrt(2 - 2c) is a cosine of c. Unlike a cosine, it also sees a wrong scale.
+NARROW_ERROR = (2 - 2 * 0.999) ** 0.5
 
 
 class Disagreement(ModelError):
@@ -43,15 +50,35 @@ def load_proven(load: Callable[[Hardware], _Loaded], device: str = "auto", preci
     return load(Hardware.choose(device, "fp32"))
 
 
-def compare_states(name: str, hardware: Hardware, fast: NDArray[np.float32], plain: NDArray[np.float32]) -> None:
-    if not np.isfinite(plain).all():
-        raise ModelError(f"{name} gives values that are not finite, even in fp32. Its weights are damaged.")
-    ours, theirs = fast.astype(np.float64), plain.astype(np.float64)
-    size = np.linalg.norm(theirs, axis=1)
-    error = float((np.linalg.norm(ours - theirs, axis=1) / size).max())
-    # At equal lengths, a relative error of sqrt(2 - 2c) is a cosine of c. Unlike a cosine, it also sees a wrong scale.
-    allowed = FP32_ERROR if hardware.dtype == torch.float32 else (2 - 2 * BF16_COSINE) ** 0.5
-    require_agreement(name, hardware, "hidden states", error, allowed)
+def probes_for(tokenizer: Tokenizer) -> list[TokenIds]:
+    essays = " ".join(row["text"] for row in samples.read("ielts")[:10])
+    *short, long = tokenizer.encode([*TEXTS, essays])[0]
+    return [*short, long if len(long) <= _LONG_TOKENS else long[: _LONG_TOKENS - 2] + long[-2:]]
+
+
+@contextmanager
+def narrow_window(model: Any, probes: list[TokenIds]) -> Iterator[None]:
+    """Makes the long probe pass the attention window, at a fraction of the cost of one that passes Gemma's own."""
+    half = max(map(len, probes)) // 2
+    owners = [each for each in (model.config, *model.modules()) if (getattr(each, "sliding_window", 0) or 0) > half]
+    windows = [(owner, owner.sliding_window) for owner in owners]
+    for owner in owners:
+        owner.sliding_window = half
+    try:
+        yield
+    finally:
+        for owner, window in windows:
+            owner.sliding_window = window
+
+
+def relative_errors(ours: Vectors, exact: Vectors) -> NDArray[np.float64]:
+    theirs = exact.astype(np.float64)
+    return np.asarray(np.linalg.norm(ours - theirs, axis=1) / np.linalg.norm(theirs, axis=1))
+
+
+def compare_states(name: str, hardware: Hardware, fast: Vectors, plain: Vectors) -> None:
+    allowed = NARROW_ERROR if hardware.is_narrow or hardware.int8_from else FP32_ERROR
+    require_agreement(name, hardware, "hidden states", float(relative_errors(fast, plain).max()), allowed)
 
 
 def require_agreement(name: str, hardware: Hardware, what: str, error: float, allowed: float) -> None:

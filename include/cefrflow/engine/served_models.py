@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cefrflow.checkpoints import Checkpoint
-from cefrflow.engine.engine import Recipe
+from cefrflow.engine.recipe import Recipe
 from cefrflow.engine.weights import read_tensors
 from cefrflow.errors import ModelError, some
 

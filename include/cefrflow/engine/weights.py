@@ -55,18 +55,17 @@ def load_weights(
     checkpoint: Checkpoint, config: PreTrainedConfig, hardware: Hardware, tensors: dict[str, torch.Tensor] | None = None
 ) -> PreTrainedModel:
     """The model on the CPU, from `tensors` if given. Its attention is eager, the only kind that has every feature."""
-    shape = skeleton(config)
-    hardware.require_room(checkpoint.name, shape.num_parameters())
     source: dict[str, Any] = {"state_dict": tensors} if tensors else {"use_safetensors": True}
     folder = None if tensors else checkpoint.folder(weights=True)
     config.dtype = None  # so that "auto" follows the stored weights, which a config can misstate
     try:
         with quiet():
-            loaded: Any = type(shape).from_pretrained(
+            loaded: Any = type(skeleton(config)).from_pretrained(
                 folder,
                 config=config,
-                dtype=torch.float32 if hardware.dtype == torch.float32 else "auto",
+                dtype=torch.float32 if hardware.weight_type == torch.float32 else "auto",
                 attn_implementation="eager",
+                use_kernels=False,  # or it would fetch code from the Hub
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,
                 **source,
@@ -82,6 +81,10 @@ def load_weights(
         unused=[key for key in loaded[1]["unexpected_keys"] if not _TASK_HEAD.match(key)],
         misshapen=[key for key, *_ in loaded[1]["mismatched_keys"]],
     )
+    if hardware.widens and model.dtype != torch.bfloat16:
+        raise hardware.too_large(
+            f"The weights of {checkpoint.name} are not in bf16, as its config says, and do not fit"
+        )
     model.eval().requires_grad_(False)
     return model
 

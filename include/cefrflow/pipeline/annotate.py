@@ -56,7 +56,7 @@ def annotate(pipeline: Pipeline, shard: Shard, on_progress: Callable[[int], obje
     if store.erasures() != snapshot.erasures:  # some of these results may be of texts that are gone
         purge_unused(store)
     seconds = round(time.monotonic() - started, 2)
-    return Annotated(texts=count, tokens=tokens, seconds=seconds, hardware=str(model.hardware or "a server"))
+    return Annotated(texts=count, tokens=tokens, seconds=seconds, hardware=model.described)
 
 
 def _compute(

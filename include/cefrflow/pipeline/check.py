@@ -88,9 +88,9 @@ def _model(pipeline: Pipeline) -> str:
     """Loading is the only real test of access, memory and agreement with plain Transformers."""
     language_flags([], pipeline.language or "any")
     pin = pin_model(pipeline.annotator, Store(pipeline, read_only=True))
-    hardware = pin.annotator.load(pin.checkpoints).hardware
-    free = hardware and hardware.free_bytes()
-    said = f"{pin.label} runs on {hardware or 'a server'}" + (f", with {free / 1e9:.1f} GB to spare" if free else "")
+    model = pin.annotator.load(pin.checkpoints)
+    free = model.hardware and model.hardware.free_bytes()
+    said = f"{pin.label} runs on {model.described}" + (f", with {free / 1e9:.1f} GB to spare" if free else "")
     is_uncalibrated = pin.annotator.is_grader and not pin.annotator.fitted
     return said + ". It has no calibration for these settings" * is_uncalibrated
 

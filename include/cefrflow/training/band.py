@@ -1,6 +1,7 @@
 """Trains a `band` grader, LoRA and head together, and saves it in the published format."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ class _Training:
         self.folds = folds_of(examples.groups, examples.truth, options.seed)
         self.bands = torch.tensor(BAND_SCALE.step * examples.targets).float()
         self.base = Checkpoint.locate(options.base or _DEFAULT_BASE)
-        recipe = band_recipe(self.base, MAX_TOKENS)
+        recipe = replace(band_recipe(self.base, MAX_TOKENS), is_tuned=True)
         self.engine = load_proven(lambda hardware: Engine(recipe, hardware), options.device, options.precision)
         prompts = [band_prompt(_INSTRUCT, *pair) for pair in zip(examples.questions, examples.texts, strict=True)]
         # On a CPU, each further block adds about a tenth of a whole pass to every epoch of every fold.

@@ -11,8 +11,9 @@ from cefrflow.annotators.prototype import MAX_TOKENS, MODEL_TYPE
 from cefrflow.annotators.prototype_model import FORMAT_VERSION
 from cefrflow.annotators.scales import LEVEL_SCALE, Places
 from cefrflow.checkpoints import Checkpoint
-from cefrflow.engine.engine import Engine, Recipe
+from cefrflow.engine.engine import Engine
 from cefrflow.engine.hardware import Hardware
+from cefrflow.engine.recipe import Recipe
 from cefrflow.errors import ConfigError
 from cefrflow.levels import LEVELS
 from cefrflow.training.boundaries import with_offsets
@@ -52,7 +53,9 @@ class _Training:
         self.base_name = public_name(base)
         torch.manual_seed(options.seed)  # an encoder saved without its pooler gets a random one
         # The weights stay in float32, where a small step is not rounded away. Products may still run in bf16.
-        self.engine = Engine(Recipe(checkpoint=base, max_tokens=MAX_TOKENS), Hardware.choose(options.device, "fp32"))
+        self.engine = Engine(
+            Recipe(checkpoint=base, max_tokens=MAX_TOKENS, is_tuned=True), Hardware.choose(options.device, "fp32")
+        )
         self.hardware = Hardware.choose(options.device, options.precision)
         self.ids = self.engine.tokenizer.encode(examples.texts)[0]
         self.engine.backbone.layer = self._choose_layer()

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cefrflow.annotators.scales import Numbers, Places
 from cefrflow.checkpoints import Checkpoint
-from cefrflow.training.examples import Examples
-from cefrflow.training.options import Options
+
+if TYPE_CHECKING:  # so that tuning needs no more than the engine does
+    from cefrflow.training.examples import Examples
+    from cefrflow.training.options import Options
 
 Advance = Callable[[int], object]
 Progress = Callable[[str, int], Advance]  # starts a stage of so many texts
@@ -20,8 +22,8 @@ def silently(_stage: str, _total: int) -> Advance:
 
 @dataclass(frozen=True)
 class Task:
-    examples: Examples
-    options: Options
+    examples: "Examples"
+    options: "Options"
     folder: Path
     progress: Progress
 

@@ -1,14 +1,16 @@
 """Gradient steps through a model's top blocks, on the engine's packed batches, so that no step computes padding."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from cefrflow.annotators.scales import Places
 from cefrflow.engine.backbone import Batch
@@ -17,11 +19,15 @@ from cefrflow.engine.hardware import Hardware, is_out_of_memory
 from cefrflow.engine.packing import TokenIds
 from cefrflow.engine.precision import fast_arithmetic
 from cefrflow.errors import ModelError
+from cefrflow.training.repeatable import repeatable
 from cefrflow.training.task import Advance, Progress
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # from pooled states and their rows, a loss for each
+Forwards = Mapping[nn.Module, Callable[..., Any]]
 _WARM_UP = 0.1
 _LEAST_STEP_TOKENS = 1024
+# With recomputing, the blocks' inputs and one block's activations are held, which is about this many blocks' worth.
+_HELD_IF_RECOMPUTED = 4
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class Tuner:
         if blocks and self._backbone.blocks is None:
             raise ModelError(f"The blocks of {engine.name} share their weights, and cannot be tuned. Add --frozen.")
         self.first = max(0, self._backbone.layer - blocks)
-        self.blocks = list(self._backbone.blocks or ())[self.first : self._backbone.layer]
+        self.blocks = self._backbone.running_blocks[self.first :]
         self._kept: dict[int, Tensor] = {}
 
     @property
@@ -94,13 +100,14 @@ class Tuner:
         )
         for block in self.blocks:
             block.train()
-        for step in steps:
-            self.add_gradients(step, loss)
-            nn.utils.clip_grad_norm_(parameters, 1.0)
-            optimizer.step()
-            optimizer.zero_grad()
-            rates.step()
-            on_progress(len(step))
+        with repeatable(self._hardware.device):
+            for step in steps:
+                self.add_gradients(step, loss)
+                nn.utils.clip_grad_norm_(parameters, 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+                rates.step()
+                on_progress(len(step))
         self._backbone.model.eval()
 
     @torch.no_grad()
@@ -115,11 +122,17 @@ class Tuner:
         return states
 
     def add_gradients(self, rows: Places, loss: Loss) -> None:
-        # Every tuned block holds its activations until the backward pass.
-        budget = max(_LEAST_STEP_TOKENS, self._engine.batch_tokens // max(1, len(self.blocks)))
+        """Every tuned block holds its activations until the backward pass, or on a small GPU computes them again."""
+        tokens, holding = self._engine.batch_tokens, max(1, len(self.blocks))
+        recomputes = self._hardware.is_gpu and tokens // holding < _LEAST_STEP_TOKENS
+        budget = max(_LEAST_STEP_TOKENS, tokens // (_HELD_IF_RECOMPUTED if recomputes else holding))
+        # Not the last block, which pooling changes for the length of the forward pass.
+        forwards = {block: partial(self._recomputed, block.forward) for block in self.blocks[:-1] if recomputes}
         try:
             for part, batch in self._batches(rows, budget):
-                (loss(self._pool(part, batch).cpu(), torch.tensor(part)).sum() / len(rows)).backward()
+                with _replaced(forwards):
+                    pooled = self._pool(part, batch)
+                (loss(pooled.cpu(), torch.tensor(part)).sum() / len(rows)).backward()
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -130,20 +143,31 @@ class Tuner:
             yield part, self._backbone.prepare([self._texts[row] for row in part])
 
     def _pool(self, rows: list[int], batch: Batch) -> Tensor:
-        with fast_arithmetic(self._hardware), self._from_kept_states(rows, batch):
-            return self._backbone.pool(batch)
+        with fast_arithmetic(self._hardware), _replaced(self._from_kept_states(rows, batch)):
+            return self._backbone.pool_as_is(batch)
 
-    @contextmanager
-    def _from_kept_states(self, rows: list[int], batch: Batch) -> Iterator[None]:
+    def _recomputed(self, forward: Callable[..., Any], *inputs: Any, **named: Any) -> Any:
+        def run(*inputs: Any) -> Any:
+            with fast_arithmetic(self._hardware):
+                return forward(*inputs, **named)
+
+        return checkpoint(run, *inputs, use_reentrant=False)
+
+    def _from_kept_states(self, rows: list[int], batch: Batch) -> Forwards:
         """The earlier blocks hand on the kept states, and compute nothing."""
-        skipped = list(self._backbone.blocks or ())[: self.first] if self._kept else []
-        if skipped:
-            own = (self._kept[row][shared:] for row, shared in zip(rows, batch.pack.shared.tolist(), strict=True))
-            states = torch.cat(list(own))[None].to(self._hardware.device)
-        for block in skipped:
-            block.forward = lambda *_, **__: states
-        try:
-            yield
-        finally:
-            for block in skipped:
-                del block.forward
+        if not self._kept:
+            return {}
+        own = (self._kept[row][shared:] for row, shared in zip(rows, batch.pack.shared.tolist(), strict=True))
+        states = torch.cat(list(own))[None].to(self._hardware.device)
+        return dict.fromkeys(self._backbone.running_blocks[: self.first], lambda *_, **__: states)
+
+
+@contextmanager
+def _replaced(forwards: Forwards) -> Iterator[None]:
+    for block, forward in forwards.items():
+        block.forward = forward
+    try:
+        yield
+    finally:
+        for block in forwards:
+            del block.forward

@@ -1,0 +1,39 @@
+"""Works on several batches at once, and gives their results in order."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+def in_streams(
+    work: Callable[[_Item], _Result], items: Iterable[_Item], streams: int, *, divide_cores: bool
+) -> Generator[_Result, None, None]:
+    """One stream is the caller's own thread."""
+    if streams == 1:
+        yield from map(work, items)
+        return
+    cores, started = torch.get_num_threads(), deque[Future[_Result]]()
+    share = max(1, cores // streams) if divide_cores else cores
+    threads = ThreadPoolExecutor(streams, initializer=_use_threads, initargs=(share,))
+    try:
+        _use_threads(share)  # or the caller's idle threads would spin on the streams' cores
+        for item in items:
+            started.append(threads.submit(work, item))
+            if len(started) > 2 * streams:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        threads.shutdown(cancel_futures=True)
+        _use_threads(cores)
+
+
+def _use_threads(count: int) -> None:
+    torch.get_num_threads()  # or the thread's first operation would reset its count
+    torch.set_num_threads(count)
