@@ -97,7 +97,7 @@ def test_features_runs_its_encoder_in_int8(lenient, bert, tmp_path):
     folder = train("features", [samples.path("german")], tmp_path / "model", Options(base=str(bert))).folder
     texts, model = [row["text"] for row in samples.read("german")], in_int8("features", folder)
     errors = model.annotator.errors(raw(model, texts), raw(cefrflow.load("features", folder, precision="fp32"), texts))
-    assert 1e-4 < np.median(errors) <= 0.03
+    assert 0 < errors.max() <= 0.03
 
 
 def test_a_model_that_int8_cannot_hold_runs_in_floating_point(bert, tmp_path, sentences, caplog):

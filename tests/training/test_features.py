@@ -84,7 +84,7 @@ def test_a_base_reads_long_essays_whole(tmp_path, bert):
     table = model.annotate([long])
     assert table["flags"].to_pylist() == [[]]
     assert table["tokens"][0].as_py() > len(plain.AutoTokenizer.from_pretrained(bert)(long).input_ids) > 300
-    ((states, _),) = whole_essays(model._engine, ["Hallo.", long, long[:-1] + "?"])
+    ((states, _),) = whole_essays(model.engine, ["Hallo.", long, long[:-1] + "?"])
     np.testing.assert_allclose(states[0], plain.vectors(bert, ["Hallo."], layer=3)[0], atol=1e-4)
     assert np.abs(states[1] - states[2]).max() > 1e-4
 

@@ -32,6 +32,8 @@ _BEATS_FP32_FROM, _BEATS_BF16_FROM = 384, 512
 _STRIDES = {"swedish": 3, "english": 3, "german": 5, "ielts": 5}
 # A text is redone if it is within this many root-mean-square errors of another grade.
 _REDONE_WITHIN = 2.0
+# A decoder's largest errors lie this much further out than an encoder's.
+_DECODER_TAIL = 1.4
 _CACHE_VERSION = b"1"
 Sample = list[dict[str, str]]
 
@@ -67,7 +69,7 @@ def _switched(model: Loaded, hardware: Hardware) -> Loaded:
     path = _cache_file(model, engine)
     kept = _read(path)
     if kept:
-        _require_tolerance(annotator, kept)
+        _require_tolerance(annotator, engine, kept)
         statistics = [kept[str(place)] for place in range(len(fused.matrices))]
     else:
         prompts = [model.prompt(row["text"], row.get("question", "")) for row in chain(*_samples(0))]
@@ -78,13 +80,14 @@ def _switched(model: Loaded, hardware: Hardware) -> Loaded:
         for name, rows in zip(_STRIDES, _samples(1), strict=True):
             kept[name] = torch.from_numpy(np.stack([_raw(model, rows, in_floats=floats) for floats in (False, True)]))
         _write(path, kept)
-        _require_tolerance(annotator, kept)
+        _require_tolerance(annotator, engine, kept)
     model.rounding = _REDONE_WITHIN * _on_worst_sample(lambda *raws: root_mean_square(annotator.shifts(*raws)), kept)
     return model
 
 
-def _require_tolerance(annotator: Annotator, kept: dict[str, torch.Tensor]) -> None:
-    if not (worst := _on_worst_sample(annotator.likely_worst, kept)) <= annotator.tolerance:
+def _require_tolerance(annotator: Annotator, engine: Engine, kept: dict[str, torch.Tensor]) -> None:
+    worst = _on_worst_sample(annotator.likely_worst, kept) * (_DECODER_TAIL if engine.backbone.shares_prefixes else 1)
+    if not worst <= annotator.tolerance:
         raise self_check.Disagreement(f"its results may err by {worst:.2g}, and {annotator.tolerance:.2g} is allowed")
 
 

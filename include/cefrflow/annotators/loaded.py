@@ -1,7 +1,9 @@
 """A loaded annotator: texts in, results out."""
 
+import gc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
 from typing import TYPE_CHECKING, Any
@@ -37,6 +39,17 @@ class Scores:
         return Scores(
             [*compress(self.rows, kept)], self.raw[kept], [*compress(self.tokens, kept)], [*compress(self.flags, kept)]
         )
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Each text makes a few lists and no cycle. By default, searching them took a third of the host's time."""
+    before = gc.get_threshold()
+    gc.set_threshold(max(before[0], 100_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 class Loaded(ABC):
@@ -103,6 +116,7 @@ class Loaded(ABC):
             columns |= self.annotator.label_column([label if isinstance(label, str) else None for label in labels])
         return pa.table(columns)
 
+    @_seldom_collecting()
     def score_in_order(self, texts: Texts, questions: Texts | None, on_progress: Callable[[int], object]) -> Scores:
         count = len(texts)
         scores = Scores(list(range(count)), self._unscored(count), [0] * count, [[]] * count)

@@ -40,7 +40,7 @@ def similarities(pooled: Tensor, prototypes: Tensor, aggregation: str = "mean_pr
     centres = normalize(prototypes, dim=-1).mean(dim=1)
     if aggregation == "mean_prototype":
         centres = normalize(centres, dim=-1)
-    return normalize(pooled, dim=-1) @ centres.T
+    return (pooled @ centres.T).div(pooled.norm(dim=-1, keepdim=True).clamp_min(1e-12))
 
 
 class PrototypeModel(Model):
