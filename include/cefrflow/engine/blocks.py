@@ -85,10 +85,10 @@ class DecoderBlock(Block):
         turning, value = self._heads(self._norm("attention", states)).split([queries + keys, values], 1)
         if "heads" in self.norms:
             weight, epsilon = self.norms["heads"]
-            turning = nn.functional.rms_norm(turning, [self.head_width], None, epsilon) * weight.to(value.dtype)
+            turning = nn.functional.rms_norm(turning, [self.head_width], None, epsilon) * weight
         cosines, sines = rotary
         turned = torch.addcmul(turning * cosines, turning.roll(self.head_width // 2, 2), sines)
-        return *turned.split([queries, keys], 1), value
+        return *turned.to(value.dtype).split([queries, keys], 1), value
 
     def after(self, states: Tensor, attended: Tensor) -> Tensor:
         states = self._add("after_attention", states, self.products.out(attended))

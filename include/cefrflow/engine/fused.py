@@ -101,7 +101,7 @@ class Fused:
             embedded = backbone.states(batch, 0)
         angles = self._rotary(embedded, batch)
         count, states = len(embedded), self._filled(embedded.to(self.blocks[0].stream))
-        rotary = tuple(self._filled(part.to(backbone.hardware.dtype)) for part in angles)
+        rotary = tuple(map(self._filled, angles))
         few, few_rotary = embedded[slots], tuple(part[slots] for part in angles)
         for block, wide in zip(self.blocks, self.wide, strict=True):
             heads = self.before(block, states, rotary)
