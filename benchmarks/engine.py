@@ -10,9 +10,11 @@ import argparse
 import json
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import peers
@@ -68,7 +70,7 @@ def compare(work: Workload, models: list[Model], rounds: int) -> dict[str, Any]:
             if annotator.is_grader:
                 own["changed"] = float(np.mean(annotator.scale.top(raw[:checked]) != annotator.scale.top(exact)))
     facts = {"blocks": work.blocks, "texts": len(prompts), "tokens": tokens, "threads": torch.get_num_threads()}
-    return facts | {"runner": engine.runner.name, "tolerance": annotator.tolerance, "contenders": found}
+    return facts | {"runner": engine.runner.name, "tolerance": round(annotator.tolerance, 4), "contenders": found}
 
 
 def show(kind: str, result: dict[str, Any]) -> None:
@@ -83,12 +85,15 @@ def show(kind: str, result: dict[str, Any]) -> None:
 def run(kind: str, texts: str | None, trained: str | None, options: argparse.Namespace) -> dict[str, Any]:
     rows, device = read_texts(kind, Path(texts) if texts else None), Hardware.choose().device
     blocks = options.blocks or (SHAPES[kind]["num_hidden_layers"] if device.type == "cuda" else CPU_BLOCKS[kind])
-    with TemporaryDirectory() as scratch, quiet():
+    with TemporaryDirectory() as scratch, quiet(), ExitStack() as fairness:
         if trained:
             base, folder = base_of(kind, trained, Path(scratch, "base")), trained
         else:
             base = random_base(kind, Path(scratch, "base"), rows, device, num_hidden_layers=blocks)
             folder = published_format(kind, base, Path(scratch, "model"))
+            if blocks < SHAPES[kind]["num_hidden_layers"]:
+                # Skipping most of the last block saves 2% of the whole model, and would save far more of a short one.
+                fairness.enter_context(patch("cefrflow.engine.fused.Fused._is_read", lambda *_: True))
         loads = [
             timed(lambda precision=precision: cefrflow.load(kind, folder, precision=precision, compile=options.compile))
             for precision in options.precision or ["auto"]

@@ -12,6 +12,8 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 from workloads import Workload
 
+from cefrflow.engine import cpu
+
 Feed = dict[str, np.ndarray]
 Session = Callable[[list[Feed]], list[np.ndarray]]  # padded batches to their pooled states
 
@@ -94,6 +96,7 @@ def _openvino(path: Path, calibration: list[Feed]) -> Iterator[tuple[str, Sessio
         return [found[place] for place in range(len(feeds))]
 
     streams = {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": torch.get_num_threads()}
+    streams |= {} if cpu.has_bf16() else {"INFERENCE_PRECISION_HINT": "f32"}  # it overlooks ONEDNN_MAX_CPU_ISA here
     for name, model in models.items():
         compiled = core.compile_model(model, "CPU", streams)
         yield f"{name} ({compiled.get_property('INFERENCE_PRECISION_HINT').get_type_name()})", partial(run, compiled)

@@ -11,11 +11,10 @@ from hypothesis import strategies as st
 
 import cefrflow
 from cefrflow import samples
-from cefrflow.annotators import int8_trial
 from cefrflow.annotators.band import Band
 from cefrflow.annotators.features import Features
 from cefrflow.annotators.vectors import Vectors
-from cefrflow.engine import cpu, int8
+from cefrflow.engine import cpu, int8, int8_fit
 from cefrflow.engine.fused import Fused
 from cefrflow.engine.products import Matrix
 from cefrflow.training.options import Options
@@ -137,7 +136,7 @@ def test_auto_takes_int8_only_for_a_model_that_gains_and_fits(bert, monkeypatch)
     monkeypatch.setattr(cpu, "has_tiles", lambda: False)
     assert "int8" not in chosen()
     for name in ("_BEATS_FP32_FROM", "_BEATS_BF16_FROM"):
-        monkeypatch.setattr(int8_trial, name, tiny_models.WIDTH)
+        monkeypatch.setattr(int8_fit, name, tiny_models.WIDTH)
     assert "int8" in chosen()
     monkeypatch.setattr(cpu, "free_bytes", lambda: 5 * plain.AutoModel.from_pretrained(bert).num_parameters())
     assert "int8" not in chosen()

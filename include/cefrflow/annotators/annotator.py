@@ -84,12 +84,21 @@ class Annotator(ABC):
         """Ready to turn raw outputs into columns. `own` came with the model, and `identity` tells which that is."""
         return self
 
+    def runs_network(self, checkpoints: Checkpoints) -> bool:
+        """In this process."""
+        return True
+
     def load(self, checkpoints: Checkpoints) -> "Loaded":
-        from cefrflow.annotators.int8_trial import load_in_int8
         from cefrflow.engine.self_check import load_proven
 
-        build, floating = partial(self.build, checkpoints), "auto" if self.precision == "int8" else self.precision
-        loaded = load_in_int8(self, build) or load_proven(build, self.device, floating)
+        build, loaded = partial(self.build, checkpoints), None
+        if not self.runs_network(checkpoints):
+            return load_proven(build, "cpu", "fp32")
+        if self.precision in ("auto", "int8"):
+            from cefrflow.annotators.int8_trial import load_in_int8
+
+            loaded = load_in_int8(self, build)
+        loaded = loaded or load_proven(build, self.device, "auto" if self.precision == "int8" else self.precision)
         log.info("%s runs on %s", self.model, loaded.described)
         return loaded
 

@@ -77,6 +77,9 @@ class Band(Grader):
         config = adapter.json("adapter_config.json", "base_model_name_or_path")
         return {"model": adapter, "base": Checkpoint.locate(config["base_model_name_or_path"], config.get("revision"))}
 
+    def runs_network(self, checkpoints: Checkpoints) -> bool:
+        return not self.endpoint
+
     def build(self, checkpoints: Checkpoints, hardware: "Hardware") -> Model:
         from cefrflow.annotators.band_model import BandModel
 

@@ -46,6 +46,9 @@ class Features(LevelGrader):
             checkpoints["base"] = Checkpoint.locate(*named)
         return checkpoints
 
+    def runs_network(self, checkpoints: Checkpoints) -> bool:
+        return "base" in checkpoints
+
     def build(self, checkpoints: Checkpoints, hardware: "Hardware") -> Loaded:
         from cefrflow.annotators.features_model import FeaturesModel
 

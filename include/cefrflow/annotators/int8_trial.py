@@ -4,7 +4,6 @@ import gc
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from hashlib import sha256
 from itertools import chain
 from pathlib import Path
@@ -18,16 +17,14 @@ from safetensors.torch import load_file, save_file
 from cefrflow import samples
 from cefrflow.annotators.annotator import Annotator, Raw, root_mean_square
 from cefrflow.annotators.loaded import Loaded
-from cefrflow.engine import cpu, int8, self_check
+from cefrflow.engine import int8, self_check
 from cefrflow.engine.caches import cache_folder
 from cefrflow.engine.engine import Engine
 from cefrflow.engine.fused import Fused
 from cefrflow.engine.hardware import Hardware
-from cefrflow.engine.runners import Unsuited, note_fallback
+from cefrflow.engine.int8_fit import Unsuited, int8_hardware
+from cefrflow.engine.runners import note_fallback
 
-log = logging.getLogger(__name__)
-# Below these widths, the work between the products outweighs what they save.
-_BEATS_FP32_FROM, _BEATS_BF16_FROM = 384, 512
 # Every so many of each bundled sample. One share gives the statistics, and another the error.
 _STRIDES = {"swedish": 3, "english": 3, "german": 5, "ielts": 5}
 # A text is redone if it is within this many root-mean-square errors of another grade.
@@ -39,31 +36,23 @@ Sample = list[dict[str, str]]
 
 
 def load_in_int8(annotator: Annotator, build: Callable[[Hardware], Loaded]) -> Loaded | None:
-    """None if the setting, the machine or the model calls for floating point."""
-    is_asked, hardware = annotator.precision == "int8", Hardware.choose(annotator.device, "fp32")
-    is_possible = cpu.HAS_ONEDNN and not hardware.is_gpu
-    # With tiles, bf16 products are so fast that integers would save less than their rounding costs.
-    if not (is_asked or (annotator.precision == "auto" and is_possible and not cpu.has_tiles())):
-        return None
+    """None if the machine or the model calls for floating point."""
+    is_asked = annotator.precision == "int8"
     try:
-        if not is_possible:
-            raise Unsuited("it needs an x86 CPU with AVX2")
-        faster_from = _BEATS_BF16_FROM if cpu.has_bf16() else _BEATS_FP32_FROM
-        hardware = replace(hardware, int8_from=1 if is_asked else faster_from)
+        hardware = int8_hardware(annotator.device, is_asked=is_asked)
         return _switched(build(hardware), hardware)
     except Unsuited as error:
-        if is_asked:
-            note_fallback("int8", error)
+        note_fallback("int8", error, logging.WARNING if is_asked else logging.DEBUG)
+        return None
     except (self_check.Disagreement, RuntimeError) as error:
-        note_fallback("int8", error)
-    gc.collect()
+        note_fallback("int8", error, logging.WARNING if is_asked else logging.INFO)
+    gc.collect()  # or its weights would still be held while the next are loaded
     return None
 
 
 def _switched(model: Loaded, hardware: Hardware) -> Loaded:
     engine, annotator = model.engine, model.annotator
-    if not isinstance(engine, Engine):
-        return model
+    assert isinstance(engine, Engine)
     if not isinstance(fused := engine.runner, Fused):
         raise Unsuited("it needs fused blocks")
     path = _cache_file(model, engine)

@@ -153,7 +153,7 @@ class Loaded(ABC):
         """
         from cefrflow.engine.self_check import require_agreement
 
-        annotator, raws = self.annotator, (head(engine.fast_probes), head(engine.plain_probes))
+        annotator, raws = self.annotator, (head(engine.ladder.fast_probes), head(engine.plain_probes))
         error = annotator.errors(*raws).max() if annotator.precision == "bf16" else annotator.likely_worst(*raws)
         require_agreement(engine.name, engine.hardware, "grades", float(error), annotator.tolerance)
 

@@ -1,12 +1,10 @@
-"""Proves a model's fastest runner against plain Transformers, and feeds it batches."""
+"""Loads a model, and feeds batches to its fastest runner."""
 
 import logging
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from threading import Lock
 from traceback import clear_frames
 
 import numpy as np
@@ -14,11 +12,11 @@ import torch
 
 from cefrflow.engine import cpu, self_check
 from cefrflow.engine.compiling import Pace, Policy
-from cefrflow.engine.fused import Fused
 from cefrflow.engine.hardware import Hardware, Vectors, is_out_of_memory
+from cefrflow.engine.int8_fit import require_int8_suits
 from cefrflow.engine.packing import TokenIds, batch_end
 from cefrflow.engine.recipe import Recipe
-from cefrflow.engine.runners import Runner, note_fallback, require_int8_suits, runners_for
+from cefrflow.engine.runners import Ladder, Runner, runners_for
 from cefrflow.engine.streams import in_streams
 from cefrflow.engine.weights import skeleton
 from cefrflow.errors import TransientError
@@ -39,13 +37,11 @@ class Engine:
         hardware = hardware.with_room_for(recipe.checkpoint.name, parameters, self.config.dtype)
         self.hardware = replace(hardware, int8_from=None)  # until `use_int8`
         self.tokenizer = recipe.tokenizer(self.config)
-        # A GPU runs one batch after another, so that each can reuse the last one's memory.
-        self._launching = Lock() if hardware.is_gpu else nullcontext()
-        self._probes = self_check.probes_for(self.tokenizer)
+        probes = self_check.probes_for(self.tokenizer)
         try:
-            self.backbone, self.plain_probes = recipe.load(self.config, self.hardware, self._probes)
-            self._runners: list[Runner] = [self.backbone] if recipe.is_tuned else runners_for(self.backbone)
-            self.fast_probes = self._prove()
+            self.backbone, self.plain_probes = recipe.load(self.config, self.hardware, probes)
+            runners: list[Runner] = [self.backbone] if recipe.is_tuned else runners_for(self.backbone)
+            self.ladder = Ladder(self.name, runners, self.backbone, probes, self.plain_probes)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -55,17 +51,15 @@ class Engine:
             self.width, shares_prefixes=self.backbone.shares_prefixes
         )
         cpu.keep_freed_memory()
-        self._in_floats: Runner | None = None
         self._pace = Pace(compiling, hardware.device)
 
     @property
     def runner(self) -> Runner:
-        return self._runners[0]
+        return self.ladder.top
 
     def use_int8(self, in_int8: Runner, hardware: Hardware) -> None:
-        self.fast_probes = self._checked(in_int8, hardware)
-        self.hardware, self._in_floats = hardware, self.runner
-        self._runners.insert(0, in_int8)
+        self.ladder.step_up(in_int8, hardware)
+        self.hardware = hardware
 
     def pool(self, texts: Sequence[TokenIds], *, in_floats: bool = False) -> Vectors:
         """One vector for each text, in order."""
@@ -81,7 +75,7 @@ class Engine:
         rows, left = self.in_order(texts, range(len(texts))), later_tokens + sum(map(len, texts))
         self._pace.start()
         while rows:  # the rest is laid out anew whenever the runner or the batch size changes
-            done, runner = 0, (in_floats and self._in_floats) or self.runner
+            done, runner = 0, self.ladder.in_floats if in_floats else self.runner
             streams, budget = self._streams(runner, sum(len(texts[row]) for row in rows))
             parts = self.divide(texts, rows, budget)
             outcomes = in_streams(
@@ -97,7 +91,7 @@ class Engine:
                     done, left = done + len(part), left - (tokens := sum(map(len, ids)))
                     if self._pace.repays(tokens, left):
                         outcomes.close()
-                        self._compile(ids)
+                        self.ladder.compile(ids, must_win=self._pace.must_win)
             rows = rows[done:]
 
     def in_order(self, texts: Sequence[TokenIds], rows: Sequence[int]) -> list[int]:
@@ -123,32 +117,9 @@ class Engine:
         streams = min(torch.get_num_threads(), _MOST_STREAMS, tokens // (2 * self.batch_tokens))
         return (streams, self.batch_tokens // 2) if streams > 1 and runner.runs_in_streams else (1, self.batch_tokens)
 
-    def _prove(self) -> Vectors:
-        while len(self._runners) > 1:
-            try:
-                return self._checked(self.runner, self.hardware)
-            except Exception as error:  # a kernel can fail in any way
-                note_fallback(self._runners.pop(0).name, error)
-        return self._checked(self.runner, self.hardware)
-
-    def _checked(self, runner: Runner, hardware: Hardware) -> Vectors:
-        probes, fast = self._probes, np.empty_like(self.plain_probes)
-        with self_check.narrow_window(self.backbone.model, probes):
-            for rows in self.divide(probes, self.in_order(probes, range(len(probes))), sum(map(len, probes))):
-                fast[rows] = self._run(runner, [probes[row] for row in rows])
-        self_check.compare_states(self.name, hardware, fast, self.plain_probes)
-        return fast
-
-    @torch.inference_mode()
-    def _run(self, runner: Runner, texts: Sequence[TokenIds]) -> Vectors:
-        batch = runner.prepare(texts)
-        with self._launching:
-            wait = self.hardware.fetch(runner.pool(batch))
-        return wait()
-
     def _try(self, runner: Runner, texts: Sequence[TokenIds], rows: list[int]) -> tuple[list[int], Vectors | Exception]:
         try:
-            vectors = self._run(runner, [texts[row] for row in rows])
+            vectors = self.ladder.run(runner, [texts[row] for row in rows])
             # Alone and in float32: bf16 may have overflowed, or a NaN may have come in through a shared prefix.
             for place in np.flatnonzero(~np.isfinite(vectors).all(axis=1)):
                 vectors[place] = self.backbone.wide(texts[rows[place]]).cpu().numpy()
@@ -159,10 +130,7 @@ class Engine:
 
     def _recover(self, runner: Runner, failed: list[TokenIds], error: Exception) -> None:
         if not is_out_of_memory(error):
-            if runner in (self.backbone, self._in_floats):
-                raise error
-            note_fallback(runner.name, error)
-            self._runners = [each for each in self._runners if each is not runner]
+            self.ladder.step_down(runner, error)
         elif len(failed) == 1:
             raise TransientError(
                 f"{self.name} ran out of memory on {self.hardware} with one text of {len(failed[0])} tokens. "
@@ -172,24 +140,3 @@ class Engine:
             self.batch_tokens = min(self.batch_tokens, sum(map(len, failed))) // 2
             torch.cuda.empty_cache()
             log.warning("Out of memory: going on with %d tokens a batch", self.batch_tokens)
-
-    def _compile(self, texts: list[TokenIds]) -> None:
-        """The kernels must pass the check, and under `auto` be faster on a real batch."""
-        if not isinstance(self.runner, Fused) or self.hardware.int8_from:
-            return
-        try:
-            compiled = self.runner.compiled()
-            compiling = self._seconds(compiled, texts)
-            self._checked(compiled, self.hardware)
-            if self._pace.must_win and self._seconds(compiled, texts) > self._seconds(self.runner, texts):
-                raise TimeoutError("they are no faster")
-        except Exception as error:  # such as a machine with no compiler
-            note_fallback("compiled blocks", error)
-        else:
-            log.info("Compiled in %.0f s", compiling)
-            self._runners.insert(0, compiled)
-
-    def _seconds(self, runner: Runner, texts: list[TokenIds]) -> float:
-        started = time.perf_counter()
-        self._run(runner, texts)
-        return time.perf_counter() - started

@@ -96,7 +96,7 @@ class Fused:
 
     def pool(self, batch: Batch) -> Tensor:
         assert isinstance(batch, _FusedBatch)
-        backbone, slots, takes_last = self.backbone, batch.wide_slots, self.backbone.pooling == "last"
+        backbone, slots = self.backbone, batch.wide_slots
         with WideArithmetic():  # ELECTRA's embeddings end in a product
             embedded = backbone.states(batch, 0)
         angles = self._rotary(embedded, batch)
@@ -111,11 +111,15 @@ class Fused:
             attended = batch.attention.attend(query, key, value, block.scale, block.softcap, block.window).flatten(1)
             if len(slots):
                 few = wide.after(few, attended[slots])
-            if not (takes_last and block is self.blocks[-1]):
+            if self._is_read(block):
                 states = self.after(block, states, self._filled(attended))
-        if takes_last:
+        if backbone.pooling == "last":
             return self._normed(few[torch.searchsorted(slots, batch.last_slots)])
         return batch.mean(self._normed(states[:count].float().index_copy_(0, slots, few)))
+
+    def _is_read(self, block: Block) -> bool:
+        """Whether anything reads what it gives the tokens that are not wide."""
+        return self.backbone.pooling == "mean" or block is not self.blocks[-1]
 
     def _filled(self, rows: Tensor) -> Tensor:
         """oneDNN builds kernels for each number of rows that it meets, so it is shown only a few."""

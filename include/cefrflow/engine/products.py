@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from cefrflow.engine.cpu import HAS_ONEDNN
 
+_WIDENED_IN_CACHE = 1 << 21  # weights at a time, on a CPU
+
 
 @dataclass(frozen=True)
 class Matrix:
@@ -34,7 +36,12 @@ class Widened:
 
     def __call__(self, states: Tensor) -> Tensor:
         weight, bias = self.matrix.weight, self.matrix.bias
-        return Matrix(weight.float(), None if bias is None else bias.float())(states)
+        if weight.dtype == torch.float32:
+            return self.matrix(states)
+        rows = max(1, _WIDENED_IN_CACHE // weight.shape[1]) if weight.device.type == "cpu" else len(weight)
+        first, *more = (Matrix(part.float())(states) for part in weight.split(rows))
+        product = torch.cat([first, *more], 1) if more else first
+        return product if bias is None else product.add_(bias)
 
 
 def joined(linears: Sequence[nn.Linear]) -> Matrix:

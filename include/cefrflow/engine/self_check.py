@@ -4,7 +4,7 @@ import gc
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from cefrflow import samples
 from cefrflow.engine.hardware import Hardware, Vectors
 from cefrflow.engine.packing import TokenIds
-from cefrflow.engine.tokenizing import Tokenizer
 from cefrflow.errors import ModelError
+
+if TYPE_CHECKING:  # Transformers takes seconds to import
+    from cefrflow.engine.tokenizing import Tokenizer
 
 log = logging.getLogger(__name__)
 _Loaded = TypeVar("_Loaded")
@@ -50,7 +52,7 @@ def load_proven(load: Callable[[Hardware], _Loaded], device: str = "auto", preci
     return load(Hardware.choose(device, "fp32"))
 
 
-def probes_for(tokenizer: Tokenizer) -> list[TokenIds]:
+def probes_for(tokenizer: "Tokenizer") -> list[TokenIds]:
     essays = " ".join(row["text"] for row in samples.read("ielts")[:10])
     *short, long = tokenizer.encode([*TEXTS, essays])[0]
     return [*short, long if len(long) <= _LONG_TOKENS else long[: _LONG_TOKENS - 2] + long[-2:]]
