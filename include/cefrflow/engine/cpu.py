@@ -10,6 +10,7 @@ import torch
 
 _VECTORS = torch.backends.cpu.get_cpu_capability()
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and _VECTORS in ("AVX2", "AVX512")
+MOST_REUSED_BYTES = 31 << 20  # of one tensor
 # M_TRIM_THRESHOLD, M_TOP_PAD, and M_MMAP_THRESHOLD at its largest.
 _MALLOC_SETTINGS = {-1: 256 << 20, -2: 64 << 20, -3: 32 << 20}
 

@@ -112,10 +112,19 @@ class Fused:
             if len(slots):
                 few = wide.after(few, attended[slots])
             if self._is_read(block):
-                states = self.after(block, states, self._filled(attended))
+                states = self._after(block, states, self._filled(attended))
         if backbone.pooling == "last":
             return self._normed(few[torch.searchsorted(slots, batch.last_slots)])
         return batch.mean(self._normed(states[:count].float().index_copy_(0, slots, few)))
+
+    def _after(self, block: Block, states: Tensor, attended: Tensor) -> Tensor:
+        """On a CPU, so many rows at a time that the MLP's memory is reused, and not asked of the system anew."""
+        row_bytes = max(len(matrix.weight) for matrix in self.matrices[:4]) * attended.itemsize
+        rows = len(states) if self.backbone.hardware.is_gpu else 64 * max(1, cpu.MOST_REUSED_BYTES // row_bytes // 64)
+        first, *more = (
+            self.after(block, *parts) for parts in zip(states.split(rows), attended.split(rows), strict=True)
+        )
+        return torch.cat([first, *more]) if more else first
 
     def _is_read(self, block: Block) -> bool:
         """Whether anything reads what it gives the tokens that are not wide."""
