@@ -68,7 +68,8 @@ def test_a_product_does_not_saturate_on_a_cpu_without_vnni():
 
 
 @pytest.mark.parametrize("name", ["bert", "qwen"])
-def test_vectors_agree_and_do_not_depend_on_the_job(lenient, request, sentences, essays, name):
+def test_vectors_agree_and_do_not_depend_on_the_job(lenient, request, sentences, essays, name, monkeypatch):
+    monkeypatch.setattr(cpu, "MOST_REUSED_BYTES", 100_000)  # as for a wide model, whose MLP takes a batch in parts
     folder, texts = request.getfixturevalue(name), [*sentences, *essays[0][:2]]
     model = in_int8("vectors", folder)
     together = raw(model, texts)

@@ -46,6 +46,7 @@ class Fused:
     wide: list[Block]
     before: Callable[..., Any]
     after: Callable[..., Any]
+    most_rows: int | None  # at a time in an MLP, so that a CPU reuses its memory
     planner: Planner = plan_attention
     widens_first: bool = False
     runs_in_streams: bool = True
@@ -58,7 +59,9 @@ class Fused:
         # An encoder normalises its stream in every block, so rounding cannot pile up, and a GPU saves the traffic.
         stream = hardware.dtype if kind is EncoderBlock and hardware.is_gpu else torch.float32
         blocks, wide = _blocks(kind, parts, matrices, stream), _blocks(kind, parts, list(map(Widened, matrices)))
-        return cls("fused blocks", backbone, parts, matrices, blocks, wide, kind.before, kind.after)
+        row_bytes = max(len(matrix.weight) for matrix in matrices) * hardware.dtype.itemsize
+        most_rows = None if hardware.is_gpu else _ROW_STEP * max(1, cpu.MOST_REUSED_BYTES // row_bytes // _ROW_STEP)
+        return cls("fused blocks", backbone, parts, matrices, blocks, wide, kind.before, kind.after, most_rows)
 
     def with_gpu_attention(self) -> Self:
         is_capped = any(block.softcap for block in self.blocks)
@@ -77,7 +80,7 @@ class Fused:
         batch = self.prepare(texts)
         counted = torch.from_numpy(np.flatnonzero(batch.pack.positions >= self.backbone.shares_prefixes))
         recorders = [Recorder(matrix, counted) for matrix in self.matrices]
-        self._with(recorders).pool(batch)
+        replace(self._with(recorders), most_rows=None).pool(batch)
         return [recorder.statistics for recorder in recorders]
 
     def in_int8(self, statistics: Sequence[Tensor]) -> Self:
@@ -118,9 +121,7 @@ class Fused:
         return batch.mean(self._normed(states[:count].float().index_copy_(0, slots, few)))
 
     def _after(self, block: Block, states: Tensor, attended: Tensor) -> Tensor:
-        """On a CPU, so many rows at a time that the MLP's memory is reused, and not asked of the system anew."""
-        row_bytes = max(len(matrix.weight) for matrix in self.matrices[:4]) * attended.itemsize
-        rows = len(states) if self.backbone.hardware.is_gpu else 64 * max(1, cpu.MOST_REUSED_BYTES // row_bytes // 64)
+        rows = self.most_rows or len(states)
         first, *more = (
             self.after(block, *parts) for parts in zip(states.split(rows), attended.split(rows), strict=True)
         )
