@@ -18,6 +18,7 @@ MODEL_TYPE = "cefr_features"
 @dataclass(frozen=True, kw_only=True)
 class Features(LevelGrader):
     kind = "features"
+    worst_to_usual = 6.0  # as measured on MERLIN's essays
     method = (
         "A classifier reads 15 measures of the essay, such as its length and its words' variety, and the TF-IDF "
         "weights of common words and letter sequences. If the model has a base, it also reads that encoder's hidden "
