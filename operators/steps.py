@@ -34,6 +34,7 @@ class PlanOperator(ReportedOperator):
     """
 
     step = "plan"
+    runs_alone = False  # as under `cefrflow run`
 
     def arguments(self, context: Context, pipeline: Pipeline, scratch: Path) -> dict[str, Any]:
         params = context.get("params") or {}
@@ -42,7 +43,8 @@ class PlanOperator(ReportedOperator):
         if is_backfill(context) and start and end:
             day, after = (moment.astimezone(ZoneInfo(pipeline.timezone)).date() for moment in (start, end))
             first, last = day.isoformat(), max(day, after - timedelta(days=1)).isoformat()
-        return {"first_day": first, "last_day": last, "recompute": bool(params.get("recompute"))}
+        recompute = bool(params.get("recompute"))
+        return {"first_day": first, "last_day": last, "recompute": recompute, "alone": self.runs_alone}
 
     def execute(self, context: Context) -> Any:
         return super().execute(context)["shards"]

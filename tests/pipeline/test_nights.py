@@ -281,3 +281,4 @@ def test_shards_grow_to_ten_minutes_once_the_model_s_pace_is_known(project, monk
             now += timedelta(seconds=1)
             Journal(project.pipeline).add(Entry(run_id=run_id, step=step, started=now, ended=now, result=result))
     assert [shard["texts"] for shard in plan(project.pipeline)["shards"]] == [20, 20]
+    assert [shard["texts"] for shard in plan(project.pipeline, alone=True)["shards"]] == [40]

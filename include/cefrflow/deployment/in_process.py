@@ -28,10 +28,12 @@ class LocalAirflow:
         with self._logging():
             from cefrflow.dags.factory import build_dags
             from cefrflow.operators.base import StepOperator
+            from cefrflow.operators.steps import PlanOperator
 
             dag = build_dags()[f"dag_{name}"]
             for task in dag.tasks:
                 task.retries = 0  # someone is waiting, and can run it again
+            PlanOperator.runs_alone = True
             StepOperator.watchers[:] = [watcher]
             return bool(dag.test(logical_date=None, run_conf=params).state == "success")
 

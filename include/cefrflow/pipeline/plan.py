@@ -41,9 +41,16 @@ class Plan(TypedDict):
 
 
 def plan(
-    pipeline: Pipeline, first_day: str | None = None, last_day: str | None = None, recompute: bool = False
+    pipeline: Pipeline,
+    first_day: str | None = None,
+    last_day: str | None = None,
+    recompute: bool = False,
+    alone: bool = False,
 ) -> Plan:
-    """With no days, all that is pending. `recompute` takes the texts that have a result too."""
+    """With no days, all that is pending. `recompute` takes the texts that have a result too.
+
+    A run that is `alone` has no other worker to share with, so more shards would only load the model again.
+    """
     if first_day and last_day and first_day > last_day:
         raise ConfigError(f"The first day, {first_day}, is after the last, {last_day}.")
     store = Store(pipeline)
@@ -52,7 +59,8 @@ def plan(
     computed_after = latest_stamp(snapshot.result_table) if recompute else 0
     days = _within(first_day, last_day)
     inputs = snapshot.pending(computed_after).filter(days).select("input").unique().sort("input").collect()["input"]
-    count = min(math.ceil(len(inputs) / _shard_size(pipeline, pin.label, len(inputs))), _MOST_SHARDS)
+    size = pipeline.shard_size or (len(inputs) + 1 if alone else _paced_size(pipeline, pin.label, len(inputs)))
+    count = min(math.ceil(len(inputs) / size), _MOST_SHARDS)
     ranges = (inputs[len(inputs) * number // count : len(inputs) * (number + 1) // count] for number in range(count))
     shards = [
         Shard(
@@ -85,10 +93,10 @@ def belongs_to(shard: Shard) -> pl.Expr:
     )
 
 
-def _shard_size(pipeline: Pipeline, model: str, pending: int) -> float:
-    """Unless it is set, ten minutes' work at the pace of this model's recent shards."""
-    if pipeline.shard_size or pending <= _LEAST_SHARD_SIZE:
-        return pipeline.shard_size or _LEAST_SHARD_SIZE
+def _paced_size(pipeline: Pipeline, model: str, pending: int) -> float:
+    """Ten minutes' work at the pace of this model's recent shards."""
+    if pending <= _LEAST_SHARD_SIZE:
+        return _LEAST_SHARD_SIZE
     texts, seconds = 0, 0.0
     for run in Journal(pipeline).latest_runs(_RUNS_REMEMBERED):
         if any(entry.step == "plan" and entry.result and entry.result["model"] == model for entry in run):
