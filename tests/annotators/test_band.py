@@ -3,10 +3,12 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 
 import cefrflow
 from cefrflow.annotators.band import Band
+from cefrflow.engine.lora import merge_adapter
 from cefrflow.errors import ModelError
 from support import plain, tiny_models
 
@@ -101,3 +103,13 @@ def test_the_range_is_1_645_sigmas_and_doubtful_grades_need_review():
         (8.5, 9),
     ]
     assert columns["needs_review"] == [False, True, True, True]
+
+
+def test_merging_in_bf16_keeps_an_adapter_whose_changes_are_smaller_than_a_step():
+    layers = torch.nn.Sequential(torch.nn.Linear(256, 256, bias=False, dtype=torch.bfloat16))
+    adapted = get_peft_model(layers, LoraConfig(r=1, lora_alpha=1, target_modules=["0"]))
+    for name, parameter in adapted.named_parameters():
+        parameter.data.fill_(0.03 if "lora" in name else 1)
+    merge_adapter(adapted)
+    assert (type(layers[0]), layers[0].weight.dtype) == (torch.nn.Linear, torch.bfloat16)
+    assert layers[0].weight.double().mean().item() - 1 == pytest.approx(0.03**2, rel=0.02)

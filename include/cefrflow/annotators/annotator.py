@@ -35,7 +35,7 @@ class Annotator(ABC):
     column_notes: ClassVar[dict[str, str]]  # for the dataset card
     counted_column: ClassVar[str]  # whose distribution the card and the report show
     tolerance: ClassVar[float]  # of `errors`, in any arithmetic narrower than float32
-    worst_to_usual: ClassVar[float] = 5.0  # a corpus's largest error, over its root mean square
+    worst_to_usual: ClassVar[float] = 4.0  # a corpus's largest error, over its root mean square
     is_grader: ClassVar[bool] = True
     reads_question: ClassVar[bool] = False
     __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}

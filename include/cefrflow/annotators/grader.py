@@ -72,7 +72,6 @@ class Grader(Annotator):
 class LevelGrader(Grader):
     scale = LEVEL_SCALE
     tolerance = 0.03
-    worst_to_usual = 4.0
     counted_column = "level"
     column_notes: ClassVar[dict[str, str]] = {
         "level": "The most probable CEFR level",

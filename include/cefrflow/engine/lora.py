@@ -1,11 +1,18 @@
-"""Attaches a PEFT LoRA adapter, strictly."""
+"""Attaches a PEFT LoRA adapter, strictly, and merges it."""
 
+from typing import Any
+
+import torch
 from peft import LoraConfig, PeftModel, get_peft_model_state_dict, set_peft_model_state_dict
+from peft.tuners.lora import LoraLayer
 from transformers import PreTrainedModel
 
 from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine.weights import misfits, read_tensors, require_exact_fit
 from cefrflow.errors import ModelError
+
+_LOW_BITS = 0xFFFF  # of a float32, which bf16 lacks
+_GOLDEN = 40_503  # steps of this size spread evenly over those bits
 
 
 def attach_adapter(model: PreTrainedModel, adapter: Checkpoint) -> PeftModel:
@@ -23,3 +30,20 @@ def attach_adapter(model: PreTrainedModel, adapter: Checkpoint) -> PeftModel:
     set_peft_model_state_dict(adapted, tensors)
     adapted.eval()
     return adapted
+
+
+def merge_adapter(adapted: PeftModel) -> None:
+    """One matrix at a time, in float32."""
+    for layer in [module for module in adapted.modules() if isinstance(module, LoraLayer)]:
+        weight: Any = layer.get_base_layer().weight
+        stored, weight.data = weight.dtype, weight.data.float()
+        layer.merge()
+        weight.data = _dithered(weight.data) if stored == torch.bfloat16 else weight.data
+    adapted.unload()
+
+
+def _dithered(weight: torch.Tensor) -> torch.Tensor:
+    """To bf16, rightly on average. Rounding to the nearest would drop every change that is under half a step."""
+    dither = torch.arange(weight.numel(), dtype=torch.int32, device=weight.device).mul_(_GOLDEN).bitwise_and_(_LOW_BITS)
+    bits = dither.view(weight.shape).add_(weight.view(torch.int32)).bitwise_and_(~_LOW_BITS)
+    return bits.view(torch.float32).bfloat16()

@@ -50,7 +50,7 @@ class Recipe:
             raise ModelError(f"The tokenizer of {self.name} has more tokens than its weights. Use the model's own.")
         backbone, adapted = Backbone(model, self.layer, self.pooling, hardware), None
         if self.adapter:
-            from cefrflow.engine.lora import attach_adapter  # peft takes a second to import
+            from cefrflow.engine.lora import attach_adapter, merge_adapter  # peft takes a second to import
 
             adapted = attach_adapter(model, self.adapter)
         with self_check.narrow_window(backbone.model, probes):
@@ -58,6 +58,6 @@ class Recipe:
         if not np.isfinite(plain).all():
             raise ModelError(f"{self.name} gives values that are not finite, even in fp32. Its weights are damaged.")
         if adapted and not hardware.widens:  # merging rounds to the weights' type
-            adapted.merge_and_unload()
+            merge_adapter(adapted)
         backbone.speed_up()
         return backbone, plain
