@@ -88,12 +88,10 @@ def random_base(kind: str, folder: Path, rows: list[dict[str, str]], device: tor
 
 def base_of(kind: str, model: str, folder: Path) -> str:
     """The plain Transformers model inside a trained one."""
-    if kind != "prototype":
-        return (
-            json.loads(Path(model, "adapter_config.json").read_text())["base_model_name_or_path"]
-            if kind == "band"
-            else model
-        )
+    if kind == "vectors":
+        return model
+    if kind == "band":
+        return json.loads(Path(model, "adapter_config.json").read_text())["base_model_name_or_path"]
     config = AutoConfig.for_model(**json.loads(Path(model, "config.json").read_text())["encoder_config"])
     encoder, tensors = AutoModel.from_config(config), load_file(Path(model, "model.safetensors"))
     encoder.load_state_dict({name: tensors[f"encoder.{name}"] for name in encoder.state_dict()})

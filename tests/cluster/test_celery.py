@@ -62,7 +62,7 @@ def test_two_workers_split_a_backfill_and_one_is_killed(machine, variables, prot
     main.run("init")
     main.start("api-server", "scheduler", "dag-processor", "worker")
     doomed.start("cpu-worker")
-    survivor.start("gpu-worker")
+    survivor.start("cpu-worker")
     main.wait_until_healthy("api-server")
     api = AirflowApi(
         f"http://127.0.0.1:{variables['CEFRFLOW_PORT']}", main.services["init"]["environment"]["ADMIN_PASSWORD"]
