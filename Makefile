@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 JOBS ?= 2
 BIN := .venv/bin
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
@@ -33,11 +34,11 @@ bench: $(READY)
 
 # With whichever Python has torch. It installs nothing.
 gpu-check:
-	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) benchmarks/gpu_check.py
+	$(if $(wildcard $(READY)),$(BIN)/python,python3) benchmarks/gpu_check.py
 
 # Needs uv. torch pins its own CUDA libraries, and its CPU build needs none, so they are left out.
 lock:
-	echo "torch==2.13.0" | uv pip compile pyproject.toml --all-extras --constraints - --universal --python-version 3.11 \
+	uv pip compile pyproject.toml --all-extras --universal --python-version $(VERSION) \
 		--no-header --no-annotate --quiet | grep -Ev '^(nvidia-|cuda-|triton)' > requirements.lock
 
 # What docker-compose.yaml needs. It adds what .env lacks and changes nothing that is there.
@@ -58,8 +59,8 @@ compose-env:
 
 # The lock lacks only torch's CUDA libraries, so nothing else is resolved. pip would compile on one core, and this uses
 # them all. Like pip, it passes over files that are written for another Python.
-$(READY): requirements.lock pyproject.toml
-	$(PYTHON) -m venv .venv
+$(READY): requirements.lock pyproject.toml .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --no-compile --no-deps -r requirements.lock
 	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock torch
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation -e .
