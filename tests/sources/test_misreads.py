@@ -163,7 +163,7 @@ def test_lists_are_columns_or_else_rejected():
         ("a.csv", delimited([["text"], [A.split()]])),
     ):
         assert matches(outcomes(name, content), "!list of tokens")
-    deep = "[" * 3000 + "]" * 3000
+    deep = "[" * 400_000 + "]" * 400_000
     assert matches(outcomes("a.jsonl", f'{{"text": "a", "b": {deep}}}\n{{"text": "b", "c": NaN}}'), "!JSON object", "b")
 
 

@@ -60,6 +60,7 @@ class PretendGpu:
             "is_current_stream_capturing": lambda: False,
         }.items():
             monkeypatch.setattr(torch.cuda, name, value)
+        monkeypatch.setattr(torch.accelerator, "current_stream", lambda: SimpleNamespace(is_capturing=lambda: False))
         monkeypatch.setattr(torch.version, "cuda", "13.0")
         monkeypatch.setattr(
             torch, "autocast", lambda _=None, *more, device_type=None, **named: autocast("cpu", *more, **named)
