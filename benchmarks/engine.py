@@ -22,9 +22,9 @@ import torch
 from workloads import SHAPES, Workload, base_of, draw, published_format, random_base, read_texts
 
 import cefrflow
-from cefrflow.annotators.model import Model
 from cefrflow.engine.hardware import Hardware
 from cefrflow.engine.weights import quiet
+from cefrflow.models.pooled import Model
 
 COUNTS = {
     "cpu": {"prototype": 384, "vectors": 384, "band": 12},

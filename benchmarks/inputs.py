@@ -24,7 +24,7 @@ import pyarrow.parquet as pq
 import xlsxwriter
 from store import SENTENCES, Bench
 
-from cefrflow.pipeline.forget import forget
+from cefrflow.privacy.forget import forget
 
 _WORDS = " ".join(SENTENCES).split()
 

@@ -1,6 +1,6 @@
 """The pipeline's own costs at scale, with each step in its own process as under Airflow.
 
-    python benchmarks/store.py MODEL [--texts 1000000] [--vectors 200000] [--pages 0]
+    python benchmarks/store.py MODEL [--texts 10000000] [--vectors 1000000] [--pages 0]
 
 MODEL is a `prototype` folder, such as the demo's. It grades each night's new texts. The results that are stored
 beforehand are random numbers, since only their amount matters here. `--pages` is the number of texts to time the
@@ -27,22 +27,26 @@ import polars as pl
 import psutil
 
 from cefrflow import samples
-from cefrflow.annotators.model import Scores
 from cefrflow.config.loading import load_config
-from cefrflow.deployment.home import Home
-from cefrflow.pipeline.annotate import commit_results
-from cefrflow.pipeline.pin import pin_model
-from cefrflow.pipeline.plan import plan, still_pending
+from cefrflow.corpus.corpus import Corpus
+from cefrflow.models.loaded import Scores
+from cefrflow.results.compute import commit_results
+from cefrflow.results.plan import still_pending
+from cefrflow.results.snapshot import Snapshot
+from cefrflow.runner.home import Home
+from cefrflow.store.spool import in_order
 from cefrflow.store.store import Store
 
 SENTENCES = [row["text"] for row in samples.read("swedish")]
 CEFRFLOW = Path(sys.executable).with_name("cefrflow")
+ROWS_IN_A_FILE = 1_000_000
 FIRST_DAY = date(2025, 1, 1)
 
 
 class Bench:
     def __init__(self, folder: Path, annotator: dict[str, str], enabled: bool = True) -> None:
         self.folder, self.config, self.count = folder, folder / "cefrflow.yaml", 0
+        self.taken: list[tuple[str, float, float]] = []
         (folder / "inbox").mkdir(parents=True)
         self.settings = {"enabled": enabled, "sources": [{"path": "inbox"}], "annotator": annotator}
         self.configure(columns={"date": "day", "learner": "learner"})
@@ -53,102 +57,108 @@ class Bench:
         self.pipeline = load_config(self.config).pipeline("bench")
 
     def add(self, count: int, first_day: int, days: int) -> None:
-        numbers = range(self.count, self.count + count)
+        for first in range(self.count, self.count + count, ROWS_IN_A_FILE):
+            numbers = range(first, min(first + ROWS_IN_A_FILE, self.count + count))
+            rows = {
+                "text": [f"{SENTENCES[number % len(SENTENCES)]} {number}" for number in numbers],
+                "day": [FIRST_DAY + timedelta(first_day + number % days) for number in numbers],
+                "learner": [f"learner {number % 5000}" for number in numbers],
+            }
+            pl.DataFrame(rows).write_csv(path := self.folder / f"inbox/{first}.csv")
+            os.utime(path, (0, 0))
         self.count += count
-        rows = {
-            "text": [f"{SENTENCES[number % len(SENTENCES)]} {number}" for number in numbers],
-            "day": [FIRST_DAY + timedelta(first_day + number % days) for number in numbers],
-            "learner": [f"learner {number % 5000}" for number in numbers],
-        }
-        pl.DataFrame(rows).write_csv(path := self.folder / f"inbox/{self.count}.csv")
-        os.utime(path, (0, 0))
 
     def invent_results(self, width: int) -> None:
-        store, chance = Store(self.pipeline), np.random.default_rng(0)
-        snapshot = pin_model(self.pipeline.annotator, store).snapshot(store)
-        for shard in plan(self.pipeline)["shards"]:
-            for inputs in still_pending(snapshot, shard).select("input").collect().iter_slices(14_000):
-                count = inputs.height
-                scores = Scores(
-                    list(range(count)), chance.standard_normal((count, width), np.float32), [20] * count, [[]] * count
-                )
-                commit_results(store, shard, inputs["input"].to_list(), [scores])
+        """In commits of as many as two cores grade in 30 s."""
+        planned = self.step("plan", alone=True)
+        corpus, branch, chance = Corpus(Store(self.pipeline)), self.pipeline.branch(), np.random.default_rng(0)
+        (shard,) = planned["shards"]
+        pending = still_pending(Snapshot.of(corpus, branch, shard["fingerprint"]), [shard])
+        for inputs in (some for share in in_order(pending, "input") for some in share.iter_slices(14_000)):
+            count = inputs.height
+            raw = chance.standard_normal((count, width), np.float32)
+            scores = Scores(list(range(count)), raw, [20] * count, [[]] * count)
+            commit_results(corpus.store, branch.annotator, shard, inputs["input"].to_list(), [scores])
 
-    def step(self, step: str, **arguments: Any) -> tuple[Any, float, float]:
-        """Its result, its seconds from process start to exit, and its peak memory in GB, with its child's."""
+    def fill(self, count: int, width: int) -> None:
+        """A first night, but for the model."""
+        self.add(count, 0, 365)
+        self.step("ingest")
+        self.invent_results(width)
+        self.step("gate")
+        self.step("publish")
+        self.report("first night, with invented results")
+
+    def step(self, step: str, **arguments: Any) -> Any:
         request = {"step": step, "config": str(self.config), "pipeline": "bench", "arguments": arguments}
+        said, log = self.timed(step, [sys.executable, "-m", "cefrflow.runner.worker"], json.dumps(request))
+        outcome = json.loads(said.splitlines()[-1])
+        assert "result" in outcome, (outcome, log)
+        return outcome["result"]
+
+    def timed(self, name: str, command: list[Any], request: str = "") -> tuple[str, str]:
+        """Notes its seconds from start to exit, and its peak memory with its children's. Returns its two outputs."""
         start, peak = time.perf_counter(), 0
-        with TemporaryFile("w+") as events, TemporaryFile("w+") as log:
-            command = [sys.executable, "-m", "cefrflow.worker"]
-            with psutil.Popen(command, stdin=subprocess.PIPE, stdout=events, stderr=log, text=True) as worker:
-                print(json.dumps(request), file=worker.stdin, flush=True)
+        with TemporaryFile("w+") as said, TemporaryFile("w+") as log:
+            with psutil.Popen(command, stdin=subprocess.PIPE, stdout=said, stderr=log, text=True) as worker:
+                print(request, file=worker.stdin, flush=True)
                 while worker.poll() is None:
                     with suppress(psutil.NoSuchProcess):
                         peak = max(peak, sum(each.memory_info().rss for each in (worker, *worker.children())))
                     time.sleep(0.02)
-            seconds = time.perf_counter() - start
-            events.seek(0)
+            self.taken.append((name, time.perf_counter() - start, peak / 1e9))
+            said.seek(0)
             log.seek(0)
-            outcome = json.loads(events.readlines()[-1])
-            assert "result" in outcome, (outcome, log.read())
-        return outcome["result"], seconds, peak / 1e9
+            assert not worker.returncode, log.read()
+            return said.read(), log.read()
+
+    def report(self, name: str) -> float:
+        """Of the steps since the last report. Returns their seconds."""
+        taken, self.taken = self.taken, []
+        total, parts = (
+            sum(seconds for _, seconds, _ in taken),
+            ", ".join("{} {:.1f} s {:.2f} GB".format(*each) for each in taken),
+        )
+        print(f"  {name}: {total:.1f} s ({parts})", flush=True)
+        return total
 
     def night(self, name: str) -> float:
-        ingested, *ingest = self.step("ingest")
-        planned, *planning = self.step("plan")
-        annotating = sum(self.step("annotate", shard=shard)[1] for shard in planned["shards"])
-        gate = self.step("gate", ingested=ingested, shards=planned["shards"])[1]
-        published, publish, _ = self.step("publish")
-        steps = {"ingest": ingest[0], "plan": planning[0], "annotate": annotating, "gate": gate, "publish": publish}
-        parts = ", ".join(f"{step} {seconds:.1f}" for step, seconds in steps.items())
-        print(f"  {name}: {sum(steps.values()):.1f} s ({parts}); uploaded {published['uploaded_bytes']:,} bytes")
-        return sum(steps.values())
+        ingested, shards = self.step("ingest"), self.step("plan")["shards"]
+        for shard in shards:
+            self.step("annotate", shard=shard)
+        self.step("gate", ingested=ingested, shards=shards)
+        return self.report(f"{name}, uploading {self.step('publish')['uploaded_bytes']:,} bytes")
 
 
 def nights(folder: Path, model: Path, stored: int) -> float:
+    """Returns the median of three nights with 1,000 new texts."""
     print(f"{stored:,} stored texts over 365 days")
     bench = Bench(folder, {"kind": "prototype", "model": str(model.absolute())})
-    bench.add(stored, 0, 365)
-    _, seconds, peak = bench.step("ingest")
-    print(f"  ingest: {stored / seconds:,.0f} rows/s, peak {peak:.2f} GB")
-    bench.invent_results(6)
-    published, seconds, peak = bench.step("publish")
-    print(f"  first publish: {seconds:.1f} s, {published['uploaded_bytes']:,} bytes, peak {peak:.2f} GB")
+    bench.fill(stored, 6)
     bench.night("nothing new")
-    command = [CEFRFLOW, "run", "bench", "--config", bench.config]
-    for _ in range(2):  # the first makes Airflow's database
-        start = time.perf_counter()
-        subprocess.run(command, check=True, capture_output=True)
-    print(f"  nothing new, through `cefrflow run`: {time.perf_counter() - start:.1f} s")
-    bench.add(1000, 365, 1)
-    seconds = bench.night("1,000 new")
+    seconds = []
+    for day in (365, 366, 367):
+        bench.add(1000, day, 1)
+        seconds.append(bench.night("1,000 new"))
     bench.add(1000, 200, 1)
     bench.night("1,000 late, for a finished month")
-    start = time.perf_counter()
-    subprocess.run(
-        [CEFRFLOW, "forget", "--learner", "learner 7", "--config", bench.config], check=True, capture_output=True
-    )
-    print(f"  erasing a learner, who has one text in 5,000: {time.perf_counter() - start:.1f} s")
-    bench.add(1000, 366, 1)
+    bench.step("upkeep")
+    bench.report("upkeep")
+    bench.timed("forget", [CEFRFLOW, "forget", "--learner", "learner 7", "--config", bench.config])
+    bench.report("erasing a learner, who has one text in 5,000")
+    bench.add(1000, 368, 1)
     bench.night("1,000 new, after that")
-    return seconds
+    return float(np.median(seconds))
 
 
 def vectors(folder: Path, model: Path, count: int) -> None:
-    bench = Bench(folder, {"kind": "vectors", "model": str(model.absolute())})
-    bench.add(count, 0, 365)
-    bench.step("ingest")
-    bench.invent_results(2304)
-    published, seconds, peak = bench.step("publish")
-    print(f"{published['rows']:,} shuffled vectors of 2304: published in {seconds:.1f} s, peak {peak:.2f} GB")
+    print(f"{count:,} shuffled vectors of 2304")
+    Bench(folder, {"kind": "vectors", "model": str(model.absolute())}).fill(count, 2304)
 
 
 def pages(folder: Path, model: Path, stored: int) -> None:
     bench = Bench(folder, {"kind": "prototype", "model": str(model.absolute())}, enabled=False)
-    bench.add(stored, 0, 365)
-    bench.step("ingest")
-    bench.invent_results(6)
-    bench.step("publish")
+    bench.fill(stored, 6)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [CEFRFLOW, "up", "--port", str(port), "--config", bench.config]
@@ -192,8 +202,8 @@ def time_pages(bench: Bench, client: httpx2.Client) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--texts", type=int, default=1_000_000)
-    parser.add_argument("--vectors", type=int, default=200_000)
+    parser.add_argument("--texts", type=int, default=10_000_000)
+    parser.add_argument("--vectors", type=int, default=1_000_000)
     parser.add_argument("--pages", type=int, default=0)
     options = parser.parse_args()
     if options.texts:
@@ -202,9 +212,9 @@ def main() -> None:
                 nights(Path(scratch, str(stored)), options.model, stored) for stored in (10_000, options.texts)
             )
         print(f"A night of 1,000 takes {large / small:.2f} times as long in the larger store")
-    for count in (options.vectors // 2, options.vectors) if options.vectors else ():
+    if options.vectors:
         with TemporaryDirectory() as scratch:
-            vectors(Path(scratch), options.model, count)
+            vectors(Path(scratch), options.model, options.vectors)
     if options.pages:
         with TemporaryDirectory() as scratch:
             pages(Path(scratch), options.model, options.pages)

@@ -14,7 +14,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedTokenizerFast
 
 from cefrflow import samples
-from cefrflow.annotators.band_model import HEAD_FILE, band_head
+from cefrflow.annotators.band.model import HEAD_FILE, band_head
 
 INSTRUCT = "Assess this IELTS writing answer and give its overall band."
 SHAPES: dict[str, dict[str, Any]] = {

@@ -1,14 +1,14 @@
 """Builds a DAG for each pipeline in cefrflow.yaml, one for training and one for upkeep."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import pendulum
-from airflow.sdk import DAG, CronDataIntervalTimetable, Param, conf
+from airflow.sdk import DAG, Asset, AssetAny, AssetOrTimeSchedule, CronDataIntervalTimetable, Param, TaskGroup, conf
 
 from cefrflow.config.loading import TRAINING_DAG, UPKEEP_DAG, Config, load_config
 from cefrflow.config.settings import NIGHTLY, Pipeline
@@ -16,6 +16,7 @@ from cefrflow.dags.training import training_params
 from cefrflow.errors import ConfigError
 from cefrflow.operators import (
     AnnotateOperator,
+    AnnounceOperator,
     GateOperator,
     IngestOperator,
     PlanOperator,
@@ -23,6 +24,7 @@ from cefrflow.operators import (
     TrainOperator,
     UpkeepOperator,
 )
+from cefrflow.operators.assets import asset_of
 from cefrflow.plugins.addresses import PIPELINE_TAG
 
 _TONIGHT_FIRST = "cefrflow.plugins.plugin.TonightFirst"
@@ -44,16 +46,35 @@ def _pipeline_dag(config: Config, pipeline: Pipeline) -> DAG:
         "first_day": Param(None, **day, description="Only texts from this day on. A backfill run ignores it."),
         "last_day": Param(None, **day, description="Only texts up to this day. A backfill run ignores it."),
     }
-    summary = f"Annotates with {pipeline.annotator.kind}, and publishes to {pipeline.publish.repo or 'a folder'}."
-    schedule = pipeline.schedule if pipeline.enabled else None
+    kinds = ", ".join(branch.annotator.kind for branch in pipeline.branches.values())
+    summary = f"Annotates with {kinds}, and publishes to {pipeline.publish.repo or 'a folder'}."
+    schedule, triggers = (pipeline.schedule, pipeline.triggered_by) if pipeline.enabled else (None, [])
     step: dict[str, Any] = {"pipeline": pipeline.name, "config": str(config.path)}
-    with _dag(config, pipeline.name, schedule, PIPELINE_TAG, description=summary, params=params) as dag:
+    # With no pool for them, each annotator would load its model at once.
+    limit = {"max_active_tasks": 1} if _on_a_gpu()["max_active_tis_per_dag"] else {}
+    with _dag(
+        config, pipeline.name, schedule, PIPELINE_TAG, triggers=triggers, description=summary, params=params, **limit
+    ) as dag:
         ingest = IngestOperator(task_id="ingest", max_active_tis_per_dag=1, **step)
-        plan = PlanOperator(task_id="plan", **step)
-        annotate = AnnotateOperator.partial(task_id="annotate", **_on_a_gpu(), **step).expand(shard=plan.output)
-        gate = GateOperator(task_id="gate", ingested=ingest.output, shards=plan.output, **step)
-        ingest >> plan >> annotate >> gate >> PublishOperator(task_id="publish", **step)
+        if pipeline.annotator:
+            publish = _branch(ingest, step) >> PublishOperator(task_id="publish", **step)
+        else:
+            gates = {}
+            for name in pipeline.branches:
+                with TaskGroup(name):
+                    gates[name] = _branch(ingest, step | {"annotator": name}).output
+            publish = PublishOperator(task_id="publish", gates=gates, **step)
+        # As a teardown it runs whether or not publishing failed, and does not decide the run's state.
+        publish >> AnnounceOperator(task_id="announce", asset=asset_of(pipeline)).as_teardown()
     return dag
+
+
+def _branch(ingest: IngestOperator, step: dict[str, Any]) -> GateOperator:
+    plan = PlanOperator(task_id="plan", **step)
+    annotate = AnnotateOperator.partial(task_id="annotate", **_on_a_gpu(), **step).expand(shard=plan.output)
+    gate = GateOperator(task_id="gate", ingested=ingest.output, shards=plan.output, **step)
+    ingest >> plan >> annotate >> gate
+    return gate
 
 
 def _training_dag(config: Config) -> DAG:
@@ -92,11 +113,15 @@ def _upkeep_dag(config: Config) -> DAG:
     return dag
 
 
-def _dag(config: Config, dag_id: str, schedule: str | None, *tags: str, **arguments: Any) -> DAG:
+def _dag(
+    config: Config, dag_id: str, schedule: str | None, *tags: str, triggers: Sequence[str] = (), **arguments: Any
+) -> DAG:
+    # A plain cron string gives each run an interval of zero width, which a backfill could not turn into a day.
+    timetable = CronDataIntervalTimetable(schedule, config.timezone) if schedule else None
+    assets = AssetAny(*(Asset(each) if "://" in each else Asset.ref(name=each) for each in triggers))
     return DAG(
         dag_id,
-        # A plain cron string gives each run an interval of zero width, which a backfill could not turn into a day.
-        schedule=CronDataIntervalTimetable(schedule, config.timezone) if schedule else None,
+        schedule=AssetOrTimeSchedule(timetable=timetable, assets=assets) if timetable and triggers else timetable,
         # Early enough for any backfill. A missed night needs no catch-up, since a run does all that is pending.
         start_date=pendulum.datetime(2000, 1, 1, tz=config.timezone),
         catchup=False,

@@ -3,41 +3,38 @@
 from typing import Any
 
 from airflow.sdk import Param
+from pydantic import TypeAdapter
 
-from cefrflow.training.options import KINDS
+from cefrflow.models.kinds import trainers
+from cefrflow.training.options import Choices, LabelledLayout, Options, Sharing
+
+_TEXTS = "Labelled texts"
+_SECTIONS: dict[str, type[Choices]] = {_TEXTS: LabelledLayout, "Tuning": Options, "Hugging Face Hub": Sharing}
 
 
 def training_params(pipelines: list[str]) -> dict[str, Any]:
-    def optional(kind: str, section: str, description: str, **rules: Any) -> Param:
-        return Param(None, type=["null", kind], section=section, description=description, **rules)
+    def optional(kind: str, description: str, **rules: Any) -> Param:
+        return Param(None, type=["null", kind], description=description, **rules)
 
-    data, tuning, hub = "Labelled texts", "Tuning", "Hugging Face Hub"
-    return {
-        "kind": Param(KINDS[0], enum=list(KINDS), type="string"),
-        "base": Param(None, type=["null", "string"], description="A Hub name or a folder. Default: the published one."),
-        "name": Param(
-            None,
-            type=["null", "string"],
+    kinds = list(trainers())
+    params = {
+        "kind": Param(kinds[0], enum=kinds, type="string"),
+        "name": optional(
+            "string",
+            "A new folder under models/, beside cefrflow.yaml. Default: KIND-TIMESTAMP.",
             pattern=r"^\w[\w.-]{0,99}$",
-            description="A new folder under models/, beside cefrflow.yaml. Default: KIND-TIMESTAMP.",
         ),
         "sources": optional(
-            "array", data, "One a line: files, folders, URLs or hub:OWNER/NAME.", items={"type": "string"}
+            "array", "One a line: files, folders, URLs or hub:OWNER/NAME.", section=_TEXTS, items={"type": "string"}
         ),
-        "pipeline": optional("string", data, "Its labels and teachers' corrections.", enum=[None, *pipelines]),
-        **{
-            f"{role}_column": optional("string", data, "If it has no usual name.")
-            for role in ("text", "question", "label", "learner")
-        },
-        "labels": optional("string", data, "The levels of labels that are numbers or words: 1=A1,2=A2."),
-        "frozen": Param(False, type="boolean", section=tuning, description="Fit the head only."),
-        "recipe": optional("string", tuning, "prototype: ordinal or published. features: ordinal, logistic or forest."),
-        "layer": optional("integer", tuning, "Which of the base's layers to pool."),
-        "blocks": optional("integer", tuning, "Tune only so many of the top blocks.", minimum=1),
-        "epochs": optional("integer", tuning, "Default: by the number of texts.", minimum=1),
-        "learning_rate": optional("number", tuning, "Of the tuned weights."),
-        "prototypes": optional("integer", tuning, "For each level. Default: 3.", minimum=1),
-        "seed": Param(0, type="integer", minimum=0, section=tuning),
-        "push": optional("string", hub, "OWNER/NAME. The repo is created private."),
-        "public": Param(False, type="boolean", section=hub, description="Allow a repo that is public."),
+        "pipeline": optional(
+            "string", "Its labels and teachers' corrections.", section=_TEXTS, enum=[None, *pipelines]
+        ),
     }
+    for section, choices in _SECTIONS.items():
+        for name, schema in TypeAdapter(choices).json_schema()["properties"].items():
+            # Airflow's form knows a list of types, and not anyOf.
+            if alternatives := schema.pop("anyOf", None):
+                schema |= alternatives[0] | {"type": ["null", alternatives[0]["type"]]}
+            params[name] = Param(**schema, section=section)
+    return params

@@ -20,8 +20,8 @@ from airflow.sdk.exceptions import AirflowFailException
 from cefrflow.config.loading import Config, load_config
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import CefrflowError, TransientError
-from cefrflow.gpus import least_busy_gpu
 from cefrflow.plugins.hook import HuggingFaceHook
+from cefrflow.runner.gpu_seats import least_busy_gpu
 from cefrflow.scratch import scratch_folder
 
 Event = dict[str, Any]
@@ -95,7 +95,7 @@ class WorkerOperator(BaseOperator):
 
     def _run_child(self, request: dict[str, Any], environment: dict[str, str]) -> Any:
         # -P keeps the working folder off the import path.
-        command = [sys.executable, "-P", "-m", "cefrflow.worker"]
+        command = [sys.executable, "-P", "-m", "cefrflow.runner.worker"]
         pipe = subprocess.PIPE
         environment = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1", **environment}
         with subprocess.Popen(
@@ -137,22 +137,28 @@ class WorkerOperator(BaseOperator):
 
 
 class StepOperator(WorkerOperator):
-    """One step of the pipeline that has the name `pipeline` in the config. A retry resumes."""
+    """One step of the pipeline that has the name `pipeline` in the config. A retry resumes.
 
-    runs_the_model: ClassVar[bool] = False
+    `annotator` keeps planning and the gate to one of its annotators.
+    """
+
     template_fields: Sequence[str] = ("pipeline", "config")
 
-    def __init__(self, *, pipeline: str, **kwargs: Any) -> None:
+    def __init__(self, *, pipeline: str, annotator: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.pipeline = pipeline
+        self.pipeline, self.annotator = pipeline, annotator
+
+    def device(self, pipeline: Pipeline) -> str:
+        return "cpu"
 
     def arguments(self, context: Context, pipeline: Pipeline, scratch: Path) -> dict[str, Any]:
         return {}
 
     def job(self, context: Context, config: Config, scratch: Path) -> Job:
         pipeline = config.pipeline(self.pipeline)
-        device = pipeline.annotator.device if self.runs_the_model else "cpu"
-        return Job(self.arguments(context, pipeline, scratch), pipeline.hub_connection, pipeline.name, device)
+        return Job(
+            self.arguments(context, pipeline, scratch), pipeline.hub_connection, pipeline.name, self.device(pipeline)
+        )
 
     def tell(self, **event: Any) -> None:
-        super().tell(pipeline=self.pipeline, **event)
+        super().tell(pipeline=self.pipeline, annotator=self.annotator, **event)

@@ -10,6 +10,7 @@ from airflow.sdk import BaseHook
 from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 
 from cefrflow.config.settings import Pipeline
+from cefrflow.config.sources import SqlSource
 from cefrflow.errors import ConfigError
 
 _ROWS_AT_A_TIME = 10_000
@@ -19,7 +20,7 @@ def spool_queries(pipeline: Pipeline, folder: Path) -> dict[str, str]:
     """Writes each query's rows as JSON Lines, for a process that has no Airflow. Returns the files by source number."""
     spools = {}
     for index, source in enumerate(pipeline.sources):
-        if source.sql and source.connection:
+        if isinstance(source, SqlSource):
             spools[str(index)] = str(folder / f"query-{index}.jsonl")
             _spool(_database(source.connection), source.sql, Path(spools[str(index)]))
     return spools
@@ -38,6 +39,7 @@ def _database(connection: str) -> Any:
 
 
 def _spool(hook: Any, query: str, path: Path) -> None:
+    """Not `get_df_by_chunks`: a frame makes 6 into 6.0 beside a 6.5, so a row's id would depend on its neighbours."""
     with closing(hook.get_conn()) as database, closing(database.cursor()) as cursor, path.open("w") as spool:
         cursor.execute(query)
         names = [column[0] for column in cursor.description or ()]

@@ -34,7 +34,13 @@ class ReportedOperator(StepOperator):
             return
         shard = -1 if attempt.map_index is None else attempt.map_index
         try:
-            about = {"run_id": attempt.run_id, "step": self.step, "shard": shard, "ended": datetime.now(UTC)}
+            about = {
+                "run_id": attempt.run_id,
+                "step": self.step,
+                "annotator": self.annotator,
+                "shard": shard,
+                "ended": datetime.now(UTC),
+            }
             Journal(load_config(self.config).pipeline(self.pipeline)).add(Entry.model_validate(about | outcome))
         except Exception as error:  # each file system has its own kinds, and none may hide how the step ended
             self.log.warning("This step is missing from the run's report: %s", error)

@@ -10,6 +10,7 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from cefrflow.config.settings import Pipeline
+from cefrflow.operators.assets import PUBLISHED
 from cefrflow.operators.backfills import is_backfill, later_run_of_backfill
 from cefrflow.operators.base import StepOperator
 from cefrflow.operators.queries import spool_queries
@@ -44,7 +45,13 @@ class PlanOperator(ReportedOperator):
             day, after = (moment.astimezone(ZoneInfo(pipeline.timezone)).date() for moment in (start, end))
             first, last = day.isoformat(), max(day, after - timedelta(days=1)).isoformat()
         recompute = bool(params.get("recompute"))
-        return {"first_day": first, "last_day": last, "recompute": recompute, "alone": self.runs_alone}
+        return {
+            "first_day": first,
+            "last_day": last,
+            "recompute": recompute,
+            "alone": self.runs_alone,
+            "annotator": self.annotator,
+        }
 
     def execute(self, context: Context) -> Any:
         return super().execute(context)["shards"]
@@ -54,7 +61,6 @@ class AnnotateOperator(ReportedOperator):
     """Runs the model over one shard, on a GPU if the worker has one."""
 
     step = "annotate"
-    runs_the_model = True
     template_fields: Sequence[str] = (*StepOperator.template_fields, "shard")
 
     def __init__(self, *, shard: Any, **kwargs: Any) -> None:
@@ -63,6 +69,9 @@ class AnnotateOperator(ReportedOperator):
 
     def arguments(self, context: Context, pipeline: Pipeline, scratch: Path) -> dict[str, Any]:
         return {"shard": self.shard}
+
+    def device(self, pipeline: Pipeline) -> str:
+        return pipeline.branch(self.shard["annotator"]).annotator.device
 
 
 class GateOperator(ReportedOperator):
@@ -78,26 +87,46 @@ class GateOperator(ReportedOperator):
         self.shards = shards
 
     def arguments(self, context: Context, pipeline: Pipeline, scratch: Path) -> dict[str, Any]:
-        return {"ingested": self.ingested, "shards": list(self.shards or ())}
+        return {"ingested": self.ingested, "shards": list(self.shards or ()), "annotator": self.annotator}
 
 
 class PublishOperator(ReportedOperator):
-    """Commits the dataset if it has changed. A backfill's runs leave that to the last of them."""
+    """Commits the dataset if it has changed. A backfill's runs leave that to the last of them.
+
+    `gates` has the output of each annotator's own gate. The configs of those that did not pass stay as they are, and
+    the task fails once it has published the rest.
+    """
 
     step = "publish"
     operator_extra_links = (RunReportLink(), HubCommitLink())
+    template_fields: Sequence[str] = (*StepOperator.template_fields, "gates")
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, *, gates: Any = None, **kwargs: Any) -> None:
         # One at a time, or two last runs could each leave the commit to the other.
-        super().__init__(**{"max_active_tis_per_dag": 1, **kwargs})
+        super().__init__(
+            **{"max_active_tis_per_dag": 1, "trigger_rule": "all_done" if gates else "all_success", **kwargs}
+        )
+        self.gates = gates
         self.commit: str | None = None
 
+    @property
+    def unfit(self) -> list[str]:
+        return [name for name, passed in (self.gates or {}).items() if passed is None]
+
+    def arguments(self, context: Context, pipeline: Pipeline, scratch: Path) -> dict[str, Any]:
+        return {"unfit": self.unfit}
+
     def perform(self, context: Context) -> Any:
-        if is_backfill(context) and (later := later_run_of_backfill(context, self.task_id)):
+        if is_backfill(context) and not self.unfit and (later := later_run_of_backfill(context, self.task_id)):
             self.log.info("%s has yet to publish. The backfill's last run commits this day too.", later)
             return None
         published = super().perform(context)
         self.commit = published["commit"]
+        if attempt := context.get("ti"):
+            attempt.xcom_push(PUBLISHED, {key: published[key] for key in ("commit", "version", "configs")})
+        if published["failed"]:
+            self.tell(error=(said := " ".join(["The other annotators' rows are published.", *published["failed"]])))
+            raise AirflowFailException(said)
         if is_backfill(context) and published["held_back"]:
             raise AirflowFailException(f"The backfill's days are not published. {' '.join(published['notes'])}")
         return published

@@ -11,19 +11,21 @@ from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 
+from cefrflow.config.branches import Branch
 from cefrflow.config.loading import load_config
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import CefrflowError, InputError
-from cefrflow.pipeline.counting import current_summary
-from cefrflow.pipeline.review_queue import review_queue
-from cefrflow.pipeline.reviews import Review, TextChanged, record_review, scale_of
+from cefrflow.models.grader import Grader
 from cefrflow.plugins.dag_runs import scheduled_run, scheduler_of
 from cefrflow.plugins.guards import Editable, Readable, may, refuse_other_sites
+from cefrflow.report.background import Recounter
 from cefrflow.report.overview import cards, report_file
-from cefrflow.report.recounting import Recounter
 from cefrflow.report.rendering import CONTENT_POLICY, render
 from cefrflow.report.runs import merge_runs
 from cefrflow.report.standing import Counted, Standing, standing_of
+from cefrflow.report.summary import current_summary
+from cefrflow.review.queue import review_queue
+from cefrflow.review.reviews import Review, TextChanged, record_review
 from cefrflow.store.journal import Journal
 
 # FastAPI's own documentation routes would need no login.
@@ -70,18 +72,22 @@ def run_report(request: Request, user: GetUserDep, pipeline: Readable, run_id: s
 
 
 @app.get("/pipelines/{dag_id}/review")
-def review_page(request: Request, pipeline: Editable, skip: Annotated[int, Query(ge=0)] = 0) -> Response:
-    if not (scale := scale_of(pipeline.annotator)):
-        raise HTTPException(404, f"{pipeline.name} gives no grades, so there are none to review.")
-    counted = _recounter.begin(pipeline).counted()
-    queue = review_queue(pipeline, counted.summary.doubted if counted.summary else [], skip)
-    now = _now(pipeline)
-    return _page(request, "review", pipeline=pipeline, counted=counted, queue=queue, scale=scale, skipped=skip, now=now)
+def review_page(
+    request: Request, pipeline: Editable, annotator: str | None = None, skip: Annotated[int, Query(ge=0)] = 0
+) -> Response:
+    branch = _grading_branch(pipeline, annotator)
+    assert isinstance(branch.annotator, Grader)
+    counted, scale = _recounter.begin(pipeline).counted(), branch.annotator.scale
+    queue = review_queue(
+        pipeline, scale, counted.summary.branches[branch.name].doubted if counted.summary else [], skip
+    )
+    shown = {"pipeline": pipeline, "branch": branch, "counted": counted, "queue": queue, "scale": scale.names}
+    return _page(request, "review", 200, **shown, skipped=skip, now=_now(pipeline))
 
 
 @app.post("/pipelines/{dag_id}/reviews", status_code=204)
-def save_review(user: GetUserDep, pipeline: Editable, review: Review) -> None:
-    record_review(pipeline, review, user.get_name())
+def save_review(user: GetUserDep, pipeline: Editable, review: Review, annotator: str | None = None) -> None:
+    record_review(pipeline, review, user.get_name(), annotator)
 
 
 @app.exception_handler(HTTPException)
@@ -99,6 +105,14 @@ def explain(request: Request, error: Exception) -> Response:
     if request.method != "GET":
         return JSONResponse({"detail": detail}, status, _HEADERS)
     return _page(request, "problem", status, headline=HTTPStatus(status).phrase, detail=detail)
+
+
+def _grading_branch(pipeline: Pipeline, name: str | None) -> Branch:
+    """With no name, the first."""
+    for branch in pipeline.branches.values():
+        if branch.annotator.is_grader and name in (None, branch.name):
+            return branch
+    raise HTTPException(404, f"{name or pipeline.name} gives no grades, so there are none to review.")
 
 
 def _standing(pipeline: Pipeline, counted: Counted) -> Standing:

@@ -23,8 +23,8 @@ class TonightFirst(PriorityWeightStrategy):
 
 class CefrflowPlugin(AirflowPlugin):
     name = "cefrflow"
-    priority_weight_strategies = [TonightFirst]  # noqa: RUF012 - Airflow's own declaration
-    external_views = [  # noqa: RUF012
+    priority_weight_strategies = [TonightFirst]
+    external_views = [
         {"name": "cefrflow", "destination": "nav", "url_route": NAV_ROUTE, "href": f"{_PAGES}/", "nav_top_level": True},
         {
             "name": "Report",

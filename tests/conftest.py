@@ -5,7 +5,7 @@ import pytest
 from huggingface_hub import constants
 from hypothesis import settings
 
-from cefrflow.hub_client import hub_api
+from cefrflow.hub.client import hub_api
 from support.hub import LoopbackHub
 from support.project import Project
 
@@ -73,4 +73,4 @@ def load_dataset(tmp_path, monkeypatch):
 
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     caches = (str(tmp_path / f"datasets-{number}") for number in itertools.count())
-    return lambda name, **options: datasets.load_dataset(str(name), split="train", cache_dir=next(caches), **options)
+    return lambda path, **options: datasets.load_dataset(str(path), split="train", cache_dir=next(caches), **options)

@@ -25,7 +25,15 @@ def config(tmp_path, text):
         ("annotator: {kind: vectors, device: gpu}", "bad.annotator: device must be"),
         ("annotator: {kind: vectors, model: ''}", "bad.annotator: model"),
         ("sources: [{path: a, hub: b/c}]", "bad.sources.0: give exactly one of"),
-        ("sources: [{sql: select 1}]", "bad.sources.0: sql and connection go together"),
+        ("sources: [{sql: select 1}]", "bad.sources.0.connection: is required"),
+        ("sources: [{path: a, revision: b}]", "bad.sources.0.revision: is not a setting"),
+        ("annotators: {a: band}", "bad: give either annotator, or annotators"),
+        ("annotator: null, annotators: {../a: band}", "bad.annotators.../a: a name has only"),
+        ("annotator: null, annotators: {publish: band}", "bad.annotators.publish: a name has only"),
+        ("annotator: null, annotators: {a: band, a: vectors}", "bad.annotators.a: is given twice"),
+        ("annotator: null, annotators: {a: band, A: vectors}", "bad: annotators: two names differ"),
+        ("annotator: null, annotators: {a: {kind: band, split: words}}", "bad.annotators.a: split must be"),
+        ("triggered_by: [cefrflow/bad]", "bad.triggered_by: a pipeline cannot follow its own"),
         ("sources: []", "bad.sources: List should have at least 1"),
         ("publish: {repo: a/b, folder: c}", "bad.publish: give repo or folder"),
         ("publish: {repo: no-owner}", "bad.publish.repo:"),
@@ -69,7 +77,7 @@ def test_paths_start_at_the_file_and_the_environment_can_name_it(tmp_path, monke
     monkeypatch.setenv("CEFRFLOW_CONFIG", str(tmp_path / "cefrflow.yaml"))
     pipeline = load_config().pipeline("a")
     assert [source.path for source in pipeline.sources] == [str(tmp_path / "in"), "s3://b/c"]
-    assert (pipeline.annotator.model, pipeline.folder) == (
+    assert (pipeline.branch().annotator.model, pipeline.folder) == (
         str(tmp_path / "models/sv"),
         str(tmp_path / "data/a/dataset"),
     )

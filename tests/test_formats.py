@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 
 import cefrflow
-from cefrflow.annotators import configure
-from cefrflow.checkpoints import Checkpoint
 from cefrflow.errors import ConfigError, PublishError
-from cefrflow.pipeline.pin import Pin
+from cefrflow.hub.checkpoints import Checkpoint
+from cefrflow.models.kinds import configure
+from cefrflow.results.pin import Pin, Pinned
 from support import plain, tiny_models
 
 
 def test_ids_do_not_change(project):
     project.configure(columns={"date": "dag", "learner": "elev"}, split="sentences")
-    project.store.update_state("store", lambda about: about | {"secret": "00" * 32})
+    project.store.state.update("store", lambda about: about | {"secret": "00" * 32})
     project.write("a.csv", [{"text": "Hej på dig.", "question": "Hur?", "dag": "2026-03-01", "elev": "Sara"}] * 2)
     project.ingest()
     assert project.stored("id") == [
@@ -25,7 +25,10 @@ def test_ids_do_not_change(project):
 
 
 def test_fingerprints_do_not_change():
-    pins = [Pin(configure(kind), {}, {"model": "abc"}) for kind in ("vectors", "prototype", "band")]
+    pins = [
+        Pin(configure(kind), {"model": Pinned(name="", revision=None, identity="abc")})
+        for kind in ("vectors", "prototype", "band")
+    ]
     assert [pin.fingerprint for pin in pins] == ["596584e0fd94e8ee", "9055c469adc212d7", "c75b122a6a9c0bbb"]
 
 
@@ -48,9 +51,9 @@ def test_a_store_or_dataset_from_a_newer_cefrflow_is_left_alone(project):
     project.write("a.csv", ["Hej."])
     project.run()
     manifest = project.dataset / "cefrflow.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 3}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 4}))
     with pytest.raises(PublishError, match="newer cefrflow"):
         project.run()
-    project.store.update_state("store", lambda about: about | {"format": 3})
+    project.store.state.update("store", lambda about: about | {"format": 4})
     with pytest.raises(ConfigError, match="newer cefrflow"):
         project.ingest()

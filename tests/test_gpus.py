@@ -3,7 +3,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from cefrflow.gpus import least_busy_gpu, visible_gpus
+from cefrflow.engine.cards import visible_gpus
+from cefrflow.runner.gpu_seats import least_busy_gpu
 
 
 @pytest.mark.parametrize(("given", "found"), [("0, 2", ["0", "2"]), ("", []), ("-1", []), ("GPU-ab", ["GPU-ab"])])

@@ -6,12 +6,12 @@ Airflow imports this package while it starts, and so does every worker process: 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cefrflow.annotators.loaded import Loaded
+    from cefrflow.models.loaded import Loaded
 
 
 def load(kind: str, model: str | None = None, **settings: Any) -> "Loaded":
     """Load an annotator by Hub name or from a folder. `settings` are its keys in cefrflow.yaml."""
-    from cefrflow.annotators import configure
+    from cefrflow.models.kinds import configure
+    from cefrflow.models.startup import load_model
 
-    annotator = configure(kind, model=model, **settings)
-    return annotator.load(annotator.locate())
+    return load_model(configure(kind, model=model, **settings))

@@ -7,7 +7,7 @@ from typing import TypeVar
 _Item = TypeVar("_Item")
 
 
-def ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+def ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """Makes each item in a thread while the one before it is used. No item may be None."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, items, None)

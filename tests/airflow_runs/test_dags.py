@@ -9,7 +9,8 @@ from contextlib import closing
 import pytest
 
 from cefrflow import samples
-from cefrflow.deployment.home import Home
+from cefrflow.report.overview import without_airflow
+from cefrflow.runner.home import Home
 from support import ROOT
 from support.hub import Fault
 from support.project import NAME, write
@@ -28,7 +29,6 @@ def in_airflow(project, script):
 
 
 def test_parsing_is_light_and_one_mistake_takes_no_other_dag_down(project):
-    """Pitfalls 17, 18 and 22."""
     with project.config.open("w") as file:
         file.write(
             "timezone: Europe/Stockholm\npipelines:\n"
@@ -59,7 +59,7 @@ print("RESULT", json.dumps([list(heavy), connections, bag.import_errors, dags, s
 
 
 def test_the_operators_work_in_someone_else_s_dag_and_keep_xcom_small(vector_project, tmp_path):
-    """Pitfalls 17 to 19: a run with no date, a parent that never loads torch, and only counts in XCom."""
+    """A run with no date, a parent that never loads torch, and only counts in XCom."""
     vector_project.write("a.csv", [f"{TEXTS[0]} {number}" for number in range(300)])
     (tmp_path / "own").mkdir()
     example = (ROOT / "docs/operators.md").read_text().split("```python\n")[1].split("```")[0]
@@ -177,7 +177,7 @@ def test_a_shard_s_process_sees_only_a_gpu_that_is_free(project, monkeypatch, tm
         project,
         f"""
 import json
-from cefrflow.gpus import least_busy_gpu
+from cefrflow.engine.cards import least_busy_gpu
 from cefrflow.operators import AnnotateOperator, GateOperator, base
 base.HuggingFaceHook.environment = lambda _hook: {{}}
 base.WorkerOperator._run_child = lambda _self, _request, environment: environment["CUDA_VISIBLE_DEVICES"]
@@ -187,3 +187,34 @@ with least_busy_gpu():
 """,
     )
     assert seen == ["5", "4,5"]
+
+
+def test_a_failed_branch_fails_the_run_and_the_others_publish_and_announce_only_commits(project, gemma):
+    annotators = {"levels": project.settings["annotator"], "gemma": {"kind": "vectors", "model": "./gone"}}
+    follower = project.beside("follower", triggered_by=[f"cefrflow/{NAME}", "s3://school/export"])
+    project.others["follower"] = follower.settings
+    project.configure(annotators=annotators).write("a.csv", TEXTS)
+    Home(project.config).prepare()
+    runs, timetable = in_airflow(
+        project,
+        f"""
+import json
+from cefrflow.dags.factory import build_dags
+dags = build_dags()
+runs = [dags["dag_{NAME}"].test(logical_date=None) for _ in range(2)]
+states = [[run.state, {{task.task_id: task.state for task in run.get_task_instances()}}] for run in runs]
+print("RESULT", json.dumps([states, type(dags["dag_follower"].timetable).__name__]))
+""",
+    )
+    watched = ("levels.gate", "gemma.plan", "publish", "announce")
+    assert [(state, *map(tasks.get, watched)) for state, tasks in runs] == [
+        ("failed", "success", "failed", "failed", "success"),
+        ("failed", "success", "failed", "failed", "skipped"),
+    ]
+    assert (project.column(config="levels"), project.rows("gemma"), timetable) == (
+        sorted(TEXTS),
+        [],
+        "AssetOrTimeSchedule",
+    )
+    (errors,) = {run.error for run in without_airflow(project.pipeline).runs}
+    assert errors.startswith("gemma plan: There is no model folder")

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from cefrflow import samples
-from cefrflow.deployment.home import Home
+from cefrflow.runner.home import Home
 from support.airflow_api import AirflowApi
 from support.hub import TOKEN
 from support.project import CEFRFLOW, NAME, Project, read_dataset
@@ -33,6 +33,9 @@ class Live(AirflowApi):
 @pytest.fixture
 def live(project, hub):
     """The token is in an Airflow connection, and nowhere else."""
+    project.beside(
+        "follower", sources=[{"path": "inbox/*.none"}], schedule="0 0 29 2 *", triggered_by=[f"cefrflow/{NAME}"]
+    )
     project.configure(columns={"date": "dag"}, publish={"repo": REPO}, top={"timezone": "Europe/Stockholm"})
     project.write("first.csv", [{"text": text, "dag": "2026-01-01"} for text in TEXTS[:3]])
     home = Home(project.config)
@@ -66,11 +69,15 @@ def test_nights_and_a_backfill_under_a_live_scheduler(live, project, hub, protot
     listening = [found.laddr.ip for found in psutil.net_connections() if found.pid in pids and found.status == "LISTEN"]
     assert (set(listening), live.anonymous_status) == ({"127.0.0.1"}, 401)
 
-    results = project.store.results().version
+    results = project.results.version
     live.post(f"/dags/{NAME}/dagRuns", logical_date=None)
     (second,) = live.finished("manual")
     assert live.tasks(second)["annotate"]["state"] == "skipped"
-    assert (len(repo.history), project.store.results().version) == (2, results)
+    assert (len(repo.history), project.results.version) == (2, results)
+    wait_for(lambda: live.tasks(second)["announce"]["state"] == "skipped")
+    (event,) = live.get("/assets/events")["asset_events"]
+    assert (event["uri"], event["extra"]["rows"]) == (f"hf://datasets/{REPO}", {"default": 3})
+    wait_for(lambda: live.get("/dags/follower/dagRuns", run_type="asset_triggered", state="success")["dag_runs"])
 
     history = [{"text": TEXTS[3 + 2 * number + row], "dag": day} for number, day in enumerate(DAYS) for row in range(2)]
     project.write("history.csv", [*history, {"text": TEXTS[-1], "dag": "2026-02-28"}])

@@ -7,7 +7,7 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 
 import cefrflow
-from cefrflow.annotators.band import Band
+from cefrflow.annotators.band.settings import Band
 from cefrflow.engine.lora import merge_adapter
 from cefrflow.errors import ModelError
 from support import plain, tiny_models
@@ -20,7 +20,7 @@ def graded(folder, essays, **settings):
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.05)])
 def test_it_agrees_with_the_card_alone_and_in_a_batch(band, qwen, essays, precision, tolerance):
-    """Pitfalls 5 and 8: the pooled token is each essay's own last one, though its id is the pad id."""
+    """The pooled token is each essay's own last one, though its id is the pad id."""
     texts, questions = [*essays[0], "Short.", "essay " * 900], [*essays[1], "", "Why?"]
     expected = plain.mu_and_sigma(band, qwen, texts, questions)
     for batch_tokens in (None, 1):
@@ -38,7 +38,6 @@ def test_a_real_base_with_an_adapter_agrees(tmp_path, essays):
 
 
 def test_the_adapter_is_merged_and_changes_the_result(band, qwen, essays):
-    """Pitfall 10."""
     model = cefrflow.load("band", band)
     assert not any("lora" in name for name, _ in model.engine.backbone.model.named_parameters())
     without = plain.mu_and_sigma(band, qwen, *essays, with_adapter=False)
@@ -66,7 +65,6 @@ def test_the_adapter_s_own_scaling_is_followed(tmp_path, qwen, essays):
     ],
 )
 def test_an_adapter_that_would_not_load_whole_is_refused(band, tmp_path, change, said):
-    """Pitfall 10."""
     file = shutil.copytree(band, tmp_path / "copy") / "adapter_model.safetensors"
     save_file(change(load_file(file)), file)
     with pytest.raises(ModelError, match=f"{said} weights"):

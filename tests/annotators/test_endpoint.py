@@ -12,8 +12,8 @@ import torch
 from peft import PeftModel
 
 import cefrflow
-from cefrflow import hub_client
 from cefrflow.errors import ConfigError, ModelError, TransientError
+from cefrflow.hub import client as hub_client
 from support import plain
 from support.project import Project, write
 

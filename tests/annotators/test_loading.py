@@ -10,7 +10,7 @@ import pytest
 import cefrflow
 from cefrflow import samples
 from cefrflow.errors import ConfigError, InputError, ModelError
-from cefrflow.levels import parse_band, parse_level
+from cefrflow.grading.levels import parse_band, parse_level
 from cefrflow.training.train import train
 from support import tiny_models
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import cefrflow
 from cefrflow import samples
-from cefrflow.annotators.prototype import Prototype
-from cefrflow.annotators.scales import LEVEL_SCALE
+from cefrflow.annotators.prototype.settings import Prototype
 from cefrflow.errors import ModelError
-from cefrflow.levels import LEVELS
+from cefrflow.grading.levels import LEVELS
+from cefrflow.grading.scales import LEVEL_SCALE
 from cefrflow.training.options import Options
 from cefrflow.training.train import train
 from support import plain, tiny_models

@@ -164,7 +164,12 @@ def test_the_demo_leaves_four_datasets_that_load(tmp_path, load_dataset):
     said = cefrflow("demo", cwd=tmp_path).stdout
     assert "mechanics only" in said
     assert "init my-corpus" in said.splitlines()[-1]
-    datasets = {path.name: load_dataset(path) for path in (tmp_path / "cefrflow-demo/datasets").iterdir()}
+    folders = {path.name: path for path in (tmp_path / "cefrflow-demo/datasets").iterdir()}
+    band, vectors, sentences = (
+        load_dataset(folders["ielts_essays"], name=name) for name in ("band", "vectors", "sentences")
+    )
+    assert set(band["id"]) == set(vectors["id"]) == set(sentences["document_id"])
+    datasets = {name: band if name == "ielts_essays" else load_dataset(path) for name, path in folders.items()}
     assert {name: len(rows) for name, rows in datasets.items()} == {
         "gemma_vectors": 120,
         "swedish_sentences": 30,

@@ -29,7 +29,7 @@ RETRY_AT_ONCE = "import datetime\ndef task_policy(task):\n    task.retry_delay =
 def is_annotating(machine, service):
     for process in machine.processes(service):
         with suppress(psutil.Error):
-            if "cefrflow.worker" in process.cmdline():
+            if "cefrflow.runner.worker" in process.cmdline():
                 return True
     return False
 

@@ -8,6 +8,7 @@ import pytest
 from cryptography.fernet import Fernet
 
 from cefrflow.config.loading import load_config
+from cefrflow.config.sources import PathSource
 from support import ROOT
 from support.compose import checkout, services
 
@@ -78,5 +79,10 @@ def test_the_deployment_has_the_standard_pipelines_and_their_inboxes(tmp_path):
     deployment = checkout(tmp_path) / "deployment"
     config, standard = map(load_config, (deployment / "cefrflow.yaml", ROOT / "include/cefrflow/config/standard.yaml"))
     assert (config.pipelines.keys(), config.mistakes) == (standard.pipelines.keys(), {})
-    inboxes = {source.path for pipeline in config.pipelines.values() for source in pipeline.sources if source.path}
+    inboxes = {
+        source.path
+        for pipeline in config.pipelines.values()
+        for source in pipeline.sources
+        if isinstance(source, PathSource)
+    }
     assert inboxes == set(map(str, deployment.glob("inbox/*")))

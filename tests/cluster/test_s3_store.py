@@ -13,11 +13,11 @@ import polars as pl
 import pytest
 
 from cefrflow.errors import ModelError
-from cefrflow.hub_client import Outpaced
-from cefrflow.pipeline.annotate import annotate
-from cefrflow.pipeline.forget import forget
-from cefrflow.pipeline.plan import plan
+from cefrflow.hub.client import Outpaced
+from cefrflow.privacy.forget import forget
 from cefrflow.publishing import lease
+from cefrflow.results.compute import annotate
+from cefrflow.results.plan import plan
 from cefrflow.store.table import retrying
 from support import ROOT
 from support.programs import require

@@ -56,7 +56,7 @@ def test_every_architecture_agrees_at_its_last_and_an_inner_layer(tmp_path, sent
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("layer", [0, 1, 3, 4, -2])
 def test_a_layer_is_that_entry_of_hidden_states(gemma, sentences, layer, precision):
-    """Pitfall 4: the last entry is after the final norm, and no other is."""
+    """The last entry is after the final norm, and no other is."""
     ours = vectors(gemma, sentences, layer=layer, precision=precision)
     assert_agree(ours, plain.vectors(gemma, sentences, layer), precision)
 
@@ -72,7 +72,7 @@ def test_long_texts_with_a_shared_beginning_agree_past_the_sliding_window(gemma,
 
 @pytest.mark.parametrize("change", [{"attn_logit_softcapping": None}, {"sliding_window": 4096}])
 def test_the_test_model_would_show_a_dropped_cap_or_window(gemma, essays, tmp_path, change):
-    """Pitfall 2: agreement proves nothing if the cap has no effect on a tiny model."""
+    """Agreement proves nothing if the cap has no effect on a tiny model."""
     config = AutoConfig.from_pretrained(gemma, **change)
     AutoModel.from_pretrained(gemma, config=config).save_pretrained(tmp_path)
     plain.AutoTokenizer.from_pretrained(gemma).save_pretrained(tmp_path)
@@ -80,7 +80,6 @@ def test_the_test_model_would_show_a_dropped_cap_or_window(gemma, essays, tmp_pa
 
 
 def test_a_short_text_beside_a_long_one_is_neither_nan_nor_zero(gemma):
-    """Pitfall 1."""
     texts = ["Hi.", " ".join(["word"] * 40)]
     table = cefrflow.load("vectors", gemma, precision="fp32").annotate(texts)
     assert table["flags"].to_pylist() == [[], []]
@@ -95,7 +94,7 @@ def model_and_answers(request, sentences):
 
 @given(data=st.data(), budget=st.integers(1, 400))
 def test_a_result_does_not_depend_on_what_else_is_in_the_batch(model_and_answers, sentences, data, budget):
-    """Pitfalls 5 and 6: no pad token is pooled, and learned positions restart for each text."""
+    """No pad token is pooled, and learned positions restart for each text."""
     model, expected = model_and_answers
     rows = data.draw(st.lists(st.integers(0, len(sentences) - 1), min_size=1, max_size=12))
     model.engine.batch_tokens = budget

@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 import cefrflow
 from cefrflow.engine import attention, cpu, fused, hardware
 from cefrflow.engine.hardware import Hardware
-from cefrflow.engine.packing import batch_end, pack
+from cefrflow.engine.packing import in_batches, pack
 from cefrflow.engine.products import Matrix
 from cefrflow.errors import ModelError, TransientError
 from support import plain, tiny_models
@@ -40,7 +40,7 @@ def test_a_pack_holds_each_distinct_prefix_once_and_every_text_whole(texts):
 
 @given(token_lists, st.integers(1, 30), st.booleans())
 def test_a_batch_is_as_full_as_its_budget_allows(texts, budget, share):
-    end = batch_end(texts, 0, budget, share_prefixes=share, same_length=False)
+    end = len(next(in_batches(texts, range(len(texts)), budget, share_prefixes=share)))
     assert end == 1 or len(pack(texts[:end], share_prefixes=share).tokens) <= budget
     assert end == len(texts) or len(pack(texts[: end + 1], share_prefixes=share).tokens) > budget
 
@@ -79,7 +79,6 @@ def test_out_of_memory_shrinks_the_batch_and_goes_on(gemma, sentences, error, mo
 
 @pytest.mark.parametrize("precision", ["auto", "fp32", "bf16"])
 def test_a_fast_path_that_drops_the_soft_cap_is_refused_at_load(gemma, monkeypatch, precision):
-    """Pitfall 2."""
     monkeypatch.setattr(attention, "_soft_capped", lambda *arguments: attention._attended(*arguments[:-1]))
     monkeypatch.setattr(fused.Fused, "with_gpu_attention", lambda runner: runner)
     with pytest.raises(ModelError, match="differ from plain Transformers"):
@@ -130,7 +129,6 @@ def test_a_head_too_steep_for_bf16_runs_in_fp32_unless_bf16_was_asked_for(band, 
 
 
 def test_values_past_the_fp16_range_come_out_whole(gemma, sentences, tmp_path):
-    """Pitfall 3."""
     loud = altered(
         gemma, tmp_path, lambda tensors: tensors["model.layers.0.post_feedforward_layernorm.weight"].mul_(1e7)
     )
@@ -151,7 +149,7 @@ def test_a_row_that_overflows_in_bf16_is_redone_in_fp32(gemma, sentences, monkey
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_one_text_s_nan_is_flagged_and_reaches_no_other(gemma, sentences, tmp_path, precision):
-    """Pitfall 1. "$" sorts first, so it is the text that computes the BOS which all the others share."""
+    """ "$" sorts first, so it is the text that computes the BOS which all the others share."""
     dollar = plain.AutoTokenizer.from_pretrained(gemma).convert_tokens_to_ids("$")
     broken = altered(gemma, tmp_path, lambda tensors: tensors["model.embed_tokens.weight"][dollar].fill_(torch.inf))
     table = cefrflow.load("vectors", broken, precision=precision).annotate(["$", *sentences])

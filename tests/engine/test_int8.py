@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import cefrflow
 from cefrflow import samples
-from cefrflow.annotators.band import Band
-from cefrflow.annotators.features import Features
-from cefrflow.annotators.vectors import Vectors
+from cefrflow.annotators.band.settings import Band
+from cefrflow.annotators.features.settings import Features
+from cefrflow.annotators.vectors.settings import Vectors
 from cefrflow.engine import cpu, int8, int8_fit
 from cefrflow.engine.fused import Fused
 from cefrflow.engine.products import Matrix

@@ -4,14 +4,13 @@ from tokenizers import models, processors
 from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerFast
 
 import cefrflow
-from cefrflow.annotators.band_model import band_prompt
+from cefrflow.annotators.band.model import band_prompt
 from cefrflow.engine.tokenizing import Tokenizer
 from support import plain
 from support.tiny_models import INSTRUCT
 
 
 def test_there_is_exactly_one_bos_and_a_typed_one_is_text(gemma):
-    """Pitfall 7."""
     (ids,), _ = cefrflow.load("vectors", gemma).engine.tokenizer.encode(["<bos>Hej <eos><pad>"])
     assert ids[0] == 1
     assert min(ids[1:]) > 2
@@ -28,7 +27,7 @@ def test_a_typed_marker_is_text_in_a_unigram_vocabulary_too(tmp_path):
 
 @pytest.mark.parametrize("words", [30, 900])
 def test_band_input_is_exactly_the_card_s(band, qwen, words):
-    """Pitfalls 8 and 9: it ends in both end tokens, and a cut loses only the one that was added by hand."""
+    """It ends in both end tokens, and a cut loses only the one that was added by hand."""
     essay, question = " essay" * words + "\n", " Why? "
     model = cefrflow.load("band", band)
     (ids,), (cut,) = model.engine.tokenizer.encode([band_prompt(INSTRUCT, question, essay)])

@@ -48,6 +48,18 @@ def test_the_graders_agree(gpu, prototype, bert, band, qwen, sentences, essays):
     np.testing.assert_allclose(mu, plain.mu_and_sigma(band, qwen, *essays)[0], atol=0.05)
 
 
+@pytest.fixture(scope="module")
+def classifier(tmp_path_factory):
+    return tiny_models.save_classifier(tmp_path_factory.mktemp("classifier"), "xlm-roberta", **tiny_models.SHAPE)
+
+
+def test_a_classifier_agrees(classifier, gpu, sentences):
+    model = cefrflow.load("classifier", classifier)
+    levels = plain.matrix(model.annotate(sentences), "probabilities")
+    np.testing.assert_allclose(levels, plain.classified(classifier, sentences), atol=0.03)
+    assert model.engine.runner.name == "flash attention"
+
+
 def test_a_gpu_without_bf16_gives_right_results(gpu, gemma, sentences, monkeypatch):
     monkeypatch.setattr(hardware, "_has_bf16", lambda _device: False)
     table = cefrflow.load("vectors", gemma).annotate(sentences)

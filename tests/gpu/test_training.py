@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine.engine import Engine
 from cefrflow.engine.hardware import Hardware
 from cefrflow.engine.recipe import Recipe
+from cefrflow.hub.checkpoints import Checkpoint
 from cefrflow.training import tuning
 from cefrflow.training.tuning import Schedule, Tuner
 

@@ -15,7 +15,7 @@ import yaml
 from playwright.sync_api import sync_playwright
 
 from cefrflow import samples
-from cefrflow.deployment.home import Home
+from cefrflow.runner.home import Home
 from support import ROOT, programs
 from support.hub import LoopbackHub
 from support.project import CEFRFLOW, Project

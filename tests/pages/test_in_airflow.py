@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from cefrflow import samples
-from cefrflow.deployment.home import Home
+from cefrflow.runner.home import Home
 from support.project import NAME, read_dataset
 from support.reviewing import review_of
 

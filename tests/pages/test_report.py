@@ -10,23 +10,23 @@ from xml.etree import ElementTree
 import pytest
 
 from cefrflow import samples
-from cefrflow.annotators.calibration import Calibration
-from cefrflow.levels import LEVELS
-from cefrflow.pipeline import counting
-from cefrflow.pipeline.counting import current_summary, saved_summary
-from cefrflow.pipeline.forget import forget
-from cefrflow.pipeline.last_publish import last_publish
-from cefrflow.pipeline.pin import pin_model
-from cefrflow.pipeline.publish import publish
-from cefrflow.pipeline.review_queue import review_queue
-from cefrflow.pipeline.summary import Day
-from cefrflow.pipeline.upkeep import upkeep
+from cefrflow.grading.calibration import Calibration
+from cefrflow.grading.levels import LEVELS
+from cefrflow.grading.scales import LEVEL_SCALE
+from cefrflow.privacy.forget import forget
 from cefrflow.publishing.charts import Chart, by_period
-from cefrflow.report import days, recounting
+from cefrflow.publishing.memory import last_publish
+from cefrflow.publishing.publish import publish
+from cefrflow.report import background as recounting
+from cefrflow.report import days
 from cefrflow.report.overview import without_airflow
 from cefrflow.report.runs import Run
 from cefrflow.report.standing import Counted, Scheduler, standing_of
+from cefrflow.report.summary import Day, current_summary, saved_summary
 from cefrflow.report.verdict import verdict_on
+from cefrflow.results.pin import pin_model
+from cefrflow.review.queue import review_queue
+from cefrflow.runner.upkeep import upkeep
 from cefrflow.store.journal import Entry, Journal
 from support.project import NAME, Project, anywhere_under
 from support.reviewing import review
@@ -50,7 +50,7 @@ def note(project, run_id, step, ago=timedelta(), **outcome):
 
 
 def test_the_counts_agree_with_the_dataset_and_follow_the_store(school):
-    summary, rows = saved_summary(school.store), school.rows()
+    summary, rows = current_summary(school.pipeline), school.rows()
     counts = [(day.done, day.pending, day.rejected) for day in summary.days.values()]
     assert (list(summary.days), counts) == (MARCH, [(3, 0, 1), (3, 0, 0), (0, 3, 0), (0, 3, 0)])
     for on, day in summary.days.items():
@@ -59,7 +59,7 @@ def test_the_counts_agree_with_the_dataset_and_follow_the_store(school):
         assert sum(day.spans.values()) == day.done
     assert summary.total("needs_review") == sum(row["needs_review"] for row in rows)
     assert days.gaps(summary.days) == [days.Gap(MARCH[2], MARCH[3], 6)]
-    assert (current_summary(school.pipeline), last_publish(school.store).rows) == (summary, 6)
+    assert (saved_summary(school.pipeline), last_publish(school.store).rows) == (summary, 6)
 
     (school.inbox / "<i>.csv").unlink()
     school.ingest()
@@ -70,13 +70,17 @@ def test_the_counts_agree_with_the_dataset_and_follow_the_store(school):
 
 
 def test_a_new_calibration_regrades_the_dataset_and_the_counts(school):
-    before = saved_summary(school.store)
-    identity = pin_model(school.pipeline.annotator, school.store).identities["model"]
+    before = current_summary(school.pipeline)
+    identity = pin_model(school.pipeline.branch(), school.store).identities["model"]
     fitted = Calibration(kind="prototype", labels=100, temperature=2, reach=0, review_above=9, model=identity)
     fitted.write(school.folder / "fitted.json")
     school.configure(annotator={"calibration": str(school.folder / "fitted.json")})
     after = current_summary(school.pipeline)
-    assert (before.calibrated, after.calibrated, after.days[MARCH[0]].spans) == (False, True, {"1": 3})
+    assert (
+        before.branches["default"].calibrated,
+        after.branches["default"].calibrated,
+        after.days[MARCH[0]].spans,
+    ) == (False, True, {"1": 3})
     for reach, widths in [(0, {0}), (1, {5})]:
         replace(fitted, reach=reach).write(school.folder / "fitted.json")
         assert publish(school.pipeline)["commit"]
@@ -92,36 +96,37 @@ def test_the_queue_has_the_least_certain_first_and_each_wording_once(school):
         top = LEVELS.index(rows[text]["level"])
         return sum(chance * abs(place - top) for place, chance in enumerate(rows[text]["probabilities"]))
 
-    doubted = saved_summary(school.store).doubted
-    waiting = review_queue(school.pipeline, doubted).waiting
+    doubted = current_summary(school.pipeline).branches["default"].doubted
+    waiting = review_queue(school.pipeline, LEVEL_SCALE, doubted).waiting
     assert [text["text"] for text in waiting] == sorted(TEXTS, key=expected_miss, reverse=True)
     assert waiting[0]["chances"] == pytest.approx(rows[waiting[0]["text"]]["probabilities"], abs=1e-3)
 
     review(school, waiting[0]["text"], "C2")
     forget(school.pipeline, ids=[waiting[1]["id"]])
     assert (anywhere_under(school.folder / "data", waiting[1]["wording"]), last_publish(school.store).rows) == ([], 12)
-    queue = review_queue(school.pipeline, doubted)
+    queue = review_queue(school.pipeline, LEVEL_SCALE, doubted)
     assert (queue.waiting, queue.reviewed, queue.recent[0]["reviewer"]) == (waiting[2:], 1, "maja.lind")
-    assert review_queue(school.pipeline, doubted, skipped=3).waiting == waiting[4:]
+    assert review_queue(school.pipeline, LEVEL_SCALE, doubted, skipped=3).waiting == waiting[4:]
 
 
 def test_bands_are_drawn_from_their_spread_and_vectors_count_their_labels(tmp_path, band, vector_project):
     essays = Project(tmp_path / "essays", "band", band)
     essays.write("a.csv", [{"text": "I agree.", "question": "Why?"}])
     essays.run()
-    (text,), (row,) = saved_summary(essays.store).doubted, essays.rows()
+    (text,), (row,) = current_summary(essays.pipeline).branches["default"].doubted, essays.rows()
     assert (float(text.grade), len(text.chances), sum(text.chances)) == (row["band"], 19, pytest.approx(1, abs=0.01))
     vector_project.write("a.csv", [{"text": "Hej.", "level": "a2+"}, {"text": "Tja.", "level": ""}])
     vector_project.run()
-    assert [(day.done, day.grades) for day in saved_summary(vector_project.store).days.values()] == [(2, {"A2": 1})]
+    assert [(day.done, day.grades) for day in current_summary(vector_project.pipeline).days.values()] == [
+        (2, {"A2": 1})
+    ]
 
 
 def test_a_slow_count_shows_the_last_one_meanwhile(school, monkeypatch):
+    current_summary(school.pipeline)
     school.compute()
     may_finish = threading.Event()
-    monkeypatch.setattr(
-        recounting, "current_summary", lambda each: may_finish.wait() and counting.current_summary(each)
-    )
+    monkeypatch.setattr(recounting, "current_summary", lambda each: may_finish.wait() and current_summary(each))
     recounter = recounting.Recounter()
     early = recounter.begin(school.pipeline).counted()
     may_finish.set()

@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
-from cefrflow.pipeline.publish import publish
+from cefrflow.publishing.publish import publish
 from support.reviewing import review
 
 A, B, C = "Jag heter Sara.", "Vi bor i ett gult hus.", "Det är kallt ute i dag."

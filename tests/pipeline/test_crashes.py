@@ -7,10 +7,10 @@ import signal
 
 import pytest
 
-from cefrflow.pipeline.annotate import annotate
-from cefrflow.pipeline.gate import gate
-from cefrflow.pipeline.plan import plan
-from cefrflow.pipeline.publish import publish
+from cefrflow.publishing.gate import gate
+from cefrflow.publishing.publish import publish
+from cefrflow.results.compute import annotate
+from cefrflow.results.plan import plan
 from support import doomed_worker_path
 
 pytestmark = pytest.mark.slow
@@ -48,10 +48,7 @@ class Nights:
     def finish(self):
         self.project.run()
         assert self.project.column() == sorted(self.texts)
-        listed = {
-            self.project.dataset / file["path"]
-            for file in json.loads((self.project.dataset / "cefrflow.json").read_text())["files"]
-        }
+        listed = {self.project.dataset / file["path"] for file in self.project.files()}
         assert set(self.project.dataset.rglob("*.parquet")) == listed
 
 
@@ -64,7 +61,6 @@ def nights(project):
 
 
 def test_kill_9_loses_and_doubles_nothing_and_the_dataset_always_loads(nights, load_dataset):
-    """Pitfalls 14 and 21."""
     chance, window = random.Random(0), {"ingest": 0.3, "annotate": 1.2, "publish": 0.5}
     kills = 0
     while kills < KILLS:
@@ -85,7 +81,7 @@ def test_kill_9_loses_and_doubles_nothing_and_the_dataset_always_loads(nights, l
             redone = annotate(nights.project.pipeline, arguments["shard"])["texts"] - (600 - reported)
             assert 0 <= redone <= 2 * BATCH_TEXTS
         nights.finish()
-    assert nights.project.store.results().scan().collect().height == len(nights.texts)
+    assert nights.project.results.scan().collect().height == len(nights.texts)
 
 
 @pytest.mark.parametrize("step", STEPS)
@@ -123,7 +119,7 @@ def test_two_overlapping_runs_double_nothing(project):
 
 
 def test_a_worker_ends_when_its_parent_is_gone(nights):
-    """Pitfall 21. A parent's death closes the pipe, as this does."""
+    """A parent's death closes the pipe, as this does."""
     with nights.project.start_step("annotate", **nights.prepare("annotate")) as worker:
         worker.stdin.close()
         assert worker.wait(30) == 1

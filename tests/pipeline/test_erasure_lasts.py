@@ -7,11 +7,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from cefrflow.errors import GateError
-from cefrflow.pipeline import publish, upkeep
-from cefrflow.pipeline.annotate import annotate
-from cefrflow.pipeline.dataset import dataset_tables
-from cefrflow.pipeline.forget import forget, record_erasure
-from cefrflow.pipeline.plan import plan
+from cefrflow.privacy.forget import forget, record_erasure
+from cefrflow.publishing import publish
+from cefrflow.publishing.rows import dataset_tables
+from cefrflow.results.compute import annotate
+from cefrflow.results.plan import plan
+from cefrflow.runner import upkeep
 from support.project import NAME, anywhere_under, command, read_dataset
 
 pytestmark = pytest.mark.slow
@@ -130,14 +131,14 @@ def test_a_result_that_is_computed_during_an_erasure_goes_too(school):
     school.ingest()
     (shard,) = plan(school.pipeline)["shards"]
     annotate(school.pipeline, shard, lambda count: count and forget(school.pipeline, learners=["Sara"]))
-    assert school.store.results().scan().collect().height == 1
+    assert school.results.scan().collect().height == 1
 
 
 def test_one_damaged_pipeline_spares_no_other_and_is_named(school):
     second = school.beside("second")
     for project in (school, second):
         project.run()
-    entry = max((school.folder / f"data/{NAME}/texts/_delta_log").glob("*.json"))
+    entry = max((school.folder / f"data/{NAME}/answers/_delta_log").glob("*.json"))
     whole = entry.read_bytes()
     entry.write_bytes(whole[:-20])
     said = school.command("forget", "--learner", "Sara", fails=f"{NAME}: The table")
@@ -182,7 +183,7 @@ def test_upkeep_keeps_a_removed_text_for_as_long_as_the_dataset_does(school, mon
     assert (len(school.rows()), anywhere_under(school.dataset, "Tallv")) == (9, [])
     school.configure(gate={"max_removed": 1}).run()
     upkeep.upkeep(school.pipeline)
-    assert school.store.texts().scan().collect()["text"].to_list() == [HOME]
+    assert school.store.answers().scan().collect()["text"].to_list() == [HOME]
 
 
 def test_upkeep_keeps_an_old_version_that_is_published_while_its_edit_is_pending(school, monkeypatch):
@@ -217,7 +218,7 @@ def test_no_file_is_built_again_and_again_after_an_erasure(school, monkeypatch):
     forget(school.pipeline, learners=["Sara"])
     assert school.run()["commit"] is None
     upkeep.upkeep(school.pipeline)
-    monkeypatch.setattr(publish, "write_part", None)
+    monkeypatch.setattr("cefrflow.publishing.subsets.write_part", None)
     assert school.run()["commit"] is None
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from cefrflow import samples
 from cefrflow.errors import GateError
-from cefrflow.pipeline.forget import forget
-from cefrflow.pipeline.publish import publish
+from cefrflow.privacy.forget import forget
+from cefrflow.publishing.publish import publish
 from support.hub import Fault
 from support.project import anywhere_under, read_dataset
 
@@ -26,12 +26,12 @@ def school(project):
 
 
 def test_a_learner_is_gone_from_every_file_and_stays_gone(school):
-    orphan = school.folder / "data/nightly/texts/left-by-a-killed-writer.parquet"
-    pq.write_table(school.store.texts().scan().collect().to_arrow(), orphan)
+    orphan = school.folder / "data/nightly/answers/left-by-a-killed-writer.parquet"
+    pq.write_table(school.store.answers().scan().collect().to_arrow(), orphan)
     gone = forget(school.pipeline, learners=[" sara  BERG"])
     assert (gone.texts, gone.published_rows, gone.source_files) == (2, 2, [str(school.inbox / "a.csv")])
     assert anywhere_under(school.folder / "data", "Tallv") == []
-    assert school.store.results().scan().collect().height == len(OTHERS)  # the shared result stays
+    assert school.results.scan().collect().height == len(OTHERS)  # the shared result stays
     assert SECRET in (school.inbox / "a.csv").read_text()
     assert school.run()["commit"] is None
 
@@ -50,7 +50,7 @@ def test_earlier_versions_rejects_and_other_models_results_go_too(project):
     project.configure(annotator={"max_tokens": 50}).run()
     forget(project.pipeline, learners=["Sara"])
     assert anywhere_under(project.folder / "data", "Tallv") == []
-    assert (project.rejects(), project.rows(), project.store.results().scan().collect().height) == ([], [], 0)
+    assert (project.rejects(), project.rows(), project.results.scan().collect().height) == ([], [], 0)
 
 
 @pytest.mark.parametrize("rest", ["", f" {OTHERS[0]}"])

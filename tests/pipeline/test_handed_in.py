@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from cefrflow.errors import InputError
-from cefrflow.pipeline.forget import forget
-from cefrflow.pipeline.upkeep import upkeep
+from cefrflow.privacy.forget import forget
+from cefrflow.runner.upkeep import upkeep
 from cefrflow.sources import limits, reader_process
 from cefrflow.store import spool
 from support.files import document, workbook, zipped

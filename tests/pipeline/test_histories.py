@@ -7,9 +7,9 @@ from unittest import mock
 
 import pytest
 
-from cefrflow.pipeline.forget import forget
-from cefrflow.pipeline.upkeep import upkeep
+from cefrflow.privacy.forget import forget
 from cefrflow.publishing.folder import Folder
+from cefrflow.runner.upkeep import upkeep
 from cefrflow.store.table import Table
 from support.project import Project
 
@@ -150,7 +150,7 @@ class History:
 
     def crash(self):
         """Dies just before one of the night's writes, and is retried."""
-        remaining = self.random.randint(0, 9)
+        remaining = self.random.randint(0, 24)
 
         def dying(write):
             def attempt(*arguments):
@@ -163,7 +163,7 @@ class History:
             return attempt
 
         with (
-            mock.patch.multiple(Table, _write=dying(Table._write), upsert=dying(Table.upsert)),
+            mock.patch.multiple(Table, stage=dying(Table.stage), _commit=dying(Table._commit)),
             mock.patch.object(Folder, "_finish_commit", dying(Folder._finish_commit)),
             suppress(Crash),
         ):

@@ -8,7 +8,6 @@ from datetime import date
 import pytest
 
 from cefrflow.errors import ConfigError
-from cefrflow.pipeline.ingest import today
 
 A, B, C = "Jag heter Sara.", "Vi bor i ett gult hus.", "Det är kallt ute i dag."
 
@@ -26,9 +25,9 @@ def test_a_renamed_resaved_or_cumulative_export_adds_nothing_twice(project):
 def test_an_untouched_source_reads_and_commits_nothing(project):
     project.write("a.csv", [A])
     project.ingest()
-    versions = project.store.texts().version, project.store.files().version
+    versions = project.store.answers().version, project.store.ledger().version
     assert not any(project.ingest().values())
-    assert (project.store.texts().version, project.store.files().version) == versions
+    assert (project.store.answers().version, project.store.ledger().version) == versions
 
 
 def test_the_same_sentence_twice_in_a_file_is_two_rows_and_one_computation(project):
@@ -57,7 +56,7 @@ def test_new_labels_and_kept_values_update_their_row(project):
     assert project.rows() == [before | {"label": "B1", "kurs": "sva"}]
     assert project.computed == 0
     assert "email" not in before
-    assert "example.org" not in str(project.store.texts().scan().collect().rows())
+    assert "example.org" not in str(project.store.answers().scan().collect().rows())
 
 
 def test_touching_an_old_file_does_not_bring_back_its_labels(project):
@@ -139,7 +138,7 @@ def test_the_day_is_the_date_then_the_path_then_the_arrival(project):
     project.write("loose/b.csv", [{"text": C, "dag": ""}])
     project.ingest()
     assert project.stored("text", "day", "source") == [
-        (C, today(project.pipeline), "inbox-2"),
+        (C, project.pipeline.today, "inbox-2"),
         (A, date(2026, 1, 2), "inbox"),
         (B, date(2026, 2, 2), "inbox"),
     ]
@@ -151,7 +150,7 @@ def test_a_learner_enters_an_id_only_under_the_store_s_secret(project):
     project.run()
     first = project.column("id")
     assert len(set(first)) == 2
-    assert "Berg" not in str(project.store.texts().scan().collect().rows()) + str(project.rows())
+    assert "Berg" not in str(project.store.answers().scan().collect().rows()) + str(project.rows())
     assert "learner" not in project.rows()[0]
     project.configure(top={"store": "another"}).run()
     assert set(first).isdisjoint(project.column("id"))

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
@@ -13,14 +13,14 @@ from safetensors.torch import load_file, save_file
 
 from cefrflow import samples
 from cefrflow.errors import GateError, ModelError
-from cefrflow.pipeline import annotate as annotate_step
-from cefrflow.pipeline.annotate import annotate
-from cefrflow.pipeline.gate import gate
-from cefrflow.pipeline.plan import plan
-from cefrflow.pipeline.publish import publish
-from cefrflow.pipeline.upkeep import upkeep
 from cefrflow.publishing import layout, notes
-from cefrflow.publishing.parquet import shuffled_order
+from cefrflow.publishing.gate import gate
+from cefrflow.publishing.ordering import shuffled_order
+from cefrflow.publishing.publish import publish
+from cefrflow.results import compute as annotate_step
+from cefrflow.results.compute import annotate
+from cefrflow.results.plan import plan
+from cefrflow.runner.upkeep import upkeep
 from cefrflow.store.journal import Entry, Journal
 from support import plain
 from support.project import Project
@@ -137,7 +137,7 @@ def test_the_fingerprint_follows_a_folder_s_contents_and_not_its_place_or_the_ha
 
 
 def test_a_shard_refuses_a_model_that_changed_since_the_plan(days):
-    """Pitfall 20: whatever a run was started with, a result is stored under what really computed it."""
+    """Whatever a run was started with, a result is stored under what really computed it."""
     days.ingest()
     (shard,) = plan(days.pipeline)["shards"]
     with pytest.raises(ModelError, match="changed after this run was planned"):
@@ -145,7 +145,6 @@ def test_a_shard_refuses_a_model_that_changed_since_the_plan(days):
 
 
 def test_a_retry_resumes_from_the_last_commit(project, monkeypatch):
-    """Pitfall 21."""
     monkeypatch.setattr(annotate_step, "COMMIT_SECONDS", 0)
     project.configure(annotator={"batch_tokens": 200}).write("a.csv", SWEDISH[:40])
     project.ingest()
@@ -219,7 +218,7 @@ def test_too_many_sanitized_vectors_stop_the_publish(vector_project, gemma, tmp_
 
 def test_a_stored_value_that_is_not_finite_stops_the_publish(days):
     days.run()
-    before, results = days.rows(), days.store.results()
+    before, results = days.rows(), days.results
     results.append(
         results.scan().head(1).with_columns(computed_at=pl.col("computed_at") + 1, raw=[np.nan] * 6).collect()
     )
@@ -230,8 +229,8 @@ def test_a_stored_value_that_is_not_finite_stops_the_publish(days):
 
 def test_rows_missing_from_the_store_stop_the_publish(days):
     days.run()
-    texts = days.store.texts()
-    texts.delete(texts.scan().select("id").head(2).collect())
+    texts = days.store.answers()
+    texts.delete([texts.scan().select("document_id").head(2).collect()])
     with pytest.raises(GateError, match="2 input rows are neither texts nor rejects"):
         days.run()
 
@@ -262,7 +261,7 @@ def test_upkeep_compacts_and_changes_no_dataset(days):
     days.run(recompute=True)
     counts = upkeep(days.pipeline)
     assert counts["files_after"] < counts["files_before"]
-    assert days.store.results().scan().collect().height == 12
+    assert days.results.scan().collect().height == 12
     assert (days.run()["commit"], days.computed) == (None, 0)
     before = days.rows()
     shutil.rmtree(days.dataset)
@@ -271,14 +270,13 @@ def test_upkeep_compacts_and_changes_no_dataset(days):
 
 
 def test_shards_grow_to_ten_minutes_once_the_model_s_pace_is_known(project, monkeypatch):
-    monkeypatch.setattr("cefrflow.pipeline.plan._LEAST_SHARD_SIZE", 5)
+    monkeypatch.setattr("cefrflow.results.plan._LEAST_SHARD_SIZE", 5)
     project.write("a.csv", [f"Mening nummer {number}." for number in range(40)])
     project.ingest()
     planned, now = plan(project.pipeline), datetime.now(UTC)
     assert len(planned["shards"]) == 8
     for run_id, model, seconds in (("other", "another model", 1), ("same", planned["model"], 300)):
-        for step, result in (("plan", {"model": model}), ("annotate", {"texts": 10, "seconds": seconds})):
-            now += timedelta(seconds=1)
-            Journal(project.pipeline).add(Entry(run_id=run_id, step=step, started=now, ended=now, result=result))
+        result = {"model": model, "texts": 10, "seconds": seconds}
+        Journal(project.pipeline).add(Entry(run_id=run_id, step="annotate", started=now, ended=now, result=result))
     assert [shard["texts"] for shard in plan(project.pipeline)["shards"]] == [20, 20]
     assert [shard["texts"] for shard in plan(project.pipeline, alone=True)["shards"]] == [40]

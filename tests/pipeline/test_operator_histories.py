@@ -12,7 +12,7 @@ from collections import Counter
 import pytest
 
 from cefrflow.errors import CefrflowError, PublishError
-from cefrflow.pipeline.upkeep import upkeep
+from cefrflow.runner.upkeep import upkeep
 from support.project import Project, anywhere_under, files_under
 
 LEARNERS = ["Sara", "Omar", "Lina", "Ivan"]

@@ -6,11 +6,11 @@ import shutil
 import pytest
 
 from cefrflow.errors import GateError, PublishError
-from cefrflow.marks import Mark
-from cefrflow.pipeline.forget import forget
-from cefrflow.pipeline.publish import publish
+from cefrflow.privacy.forget import forget
 from cefrflow.publishing.folder import Folder
+from cefrflow.publishing.publish import publish
 from cefrflow.sources.documents import learner_hash
+from cefrflow.store.marks import Mark
 from support.project import NAME, Project, anywhere_under, files_under
 
 pytestmark = pytest.mark.slow
@@ -119,7 +119,7 @@ def test_a_copy_that_has_counted_as_far_is_still_told_apart(school, monkeypatch)
 def test_a_store_that_moved_or_died_just_after_its_commit_is_still_the_owner(school, monkeypatch):
     school.write("b.csv", by("Omar", DOG))
     with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
-        crash.setattr("cefrflow.pipeline.publish.note_built", lambda *_: 1 / 0)
+        crash.setattr("cefrflow.publishing.publish.note_built", lambda *_: 1 / 0)
         school.run()
     (school.folder / "data").rename(school.folder / "moved")
     school.configure(top={"store": "moved"}).write("c.csv", by("Omar", COLD))

@@ -1,61 +1,141 @@
-"""Stores and datasets written by the code of each release."""
+"""Stores, datasets and models written by the code of each release."""
 
 import io
+import itertools
 import json
-import os
+import re
 import shutil
-import subprocess
-import sys
-import tarfile
+from contextlib import suppress
 
 import datasets
 import pytest
 
+import cefrflow
 from cefrflow.errors import PublishError
-from cefrflow.pipeline.counting import current_summary
-from cefrflow.pipeline.forget import forget
-from cefrflow.pipeline.upkeep import upkeep
+from cefrflow.privacy.forget import forget
+from cefrflow.report.overview import without_airflow
+from cefrflow.runner.upkeep import upkeep
 from cefrflow.sources.documents import learner_hash
-from cefrflow.store import opening
-from support import ROOT
+from cefrflow.store import upgrades
+from cefrflow.store.table import Table
 from support.files import delimited, document
-from support.project import NAME, anywhere_under, files_under
+from support.project import NAME, Project, anywhere_under, files_under
+from support.releases import FIRST, SECOND, record_models, restore, run_release
 from support.reviewing import review
 
 pytestmark = pytest.mark.slow
-FIRST, SECOND = "8a5f4f9", "5a71141"
 SECRET, HOME, DOG, COLD = "Jag bor på Tallvägen.", "Vi bor i Lund.", "Vi har en hund.", "Det är kallt i dag."
 RUN = """
-import json, sys, cefrflow
+import json, sys
 from cefrflow.config.loading import load_config
 from cefrflow.pipeline import annotate, forget, ingest, plan, publish
-assert "release" in cefrflow.__file__
 for name, erased in json.loads(sys.argv[2]).items():
     pipeline = load_config(sys.argv[1]).pipeline(name)
     ingest.ingest(pipeline)
     for shard in plan.plan(pipeline)["shards"]:
         annotate.annotate(pipeline, shard)
     publish.publish(pipeline)
+    for text, label in erased.pop("reviews", ()):
+        from cefrflow.pipeline.reviews import Review, record_review
+        from cefrflow.store.store import Store
+        from cefrflow.store.views import WORDING
+        found = Store(pipeline).texts().scan().filter(text=text).select("id", WORDING).collect()
+        record_review(pipeline, Review(**found.row(0, named=True), reviewed_label=label), "maja.lind")
     if erased:
         forget.forget(pipeline, **erased)
 """
 
 
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    restore("models", folder, lambda: record_models(folder))
+    return folder
+
+
 @pytest.fixture
-def released(project, tmp_path):
-    """Runs pipelines with a release's code. Each name has what to erase afterwards."""
+def project(tmp_path, models):
+    return Project(tmp_path / "project", "prototype", models / f"prototype-{FIRST}")
+
+
+@pytest.fixture
+def released(project, request):
+    """Leaves the project as a release's run of these pipelines did. Each name has what was reviewed and erased then."""
+    calls = itertools.count(1)
 
     def run(commit, **pipelines):
-        archive = subprocess.run(["git", "-C", ROOT, "archive", commit, "include"], capture_output=True)
-        if archive.returncode:
-            pytest.skip("needs the git history")
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as sources:
-            sources.extractall(tmp_path / "release", filter="data")
-        environment = os.environ | {"PYTHONPATH": str(tmp_path / "release/include")}
-        command = [sys.executable, "-c", RUN, project.config, json.dumps(pipelines)]
-        subprocess.run(command, env=environment, check=True)
+        name = re.sub(
+            r"\W+", "_", request.node.originalname[5:45] + request.node.name.removeprefix(request.node.originalname)
+        )
+        restore(
+            f"{name}-{next(calls)}",
+            project.folder,
+            lambda: run_release(commit, RUN, project.config, json.dumps(pipelines)),
+        )
 
     return run
+
+
+@pytest.mark.parametrize(
+    "name",
+    [f"{kind}-{commit}" for kind in ("prototype", "band") for commit in (FIRST, SECOND)] + [f"features-{SECOND}"],
+)
+def test_a_model_folder_grades_as_it_did(models, name):
+    then = json.loads((models / f"{name}.json").read_text())
+    base = models / "qwen" if then["kind"] == "band" else None
+    now = cefrflow.load(then["kind"], models / name, base=base, precision="fp32").annotate(then["texts"]).to_pylist()
+    for old, new in zip(then["results"], now, strict=True):
+        assert {key: new[key] for key in old} == {key: pytest.approx(value, abs=1e-3) for key, value in old.items()}
+
+
+@pytest.mark.parametrize("split", [None, "sentences"])
+def test_an_upgrade_that_is_killed_anywhere_loses_nothing(project, released, split, monkeypatch):
+    """Answers are rebuilt from their sentences, since the file has left."""
+    answer = f"Rubrik\n{HOME}  {SECRET} {DOG}"
+    project.configure(split=split).write("a.csv", [answer, COLD, f"{COLD} {HOME}"])
+    released(SECOND, nightly={"reviews": [[COLD, "A1"], [COLD, None], [COLD, "B2"]]})
+    released(SECOND, nightly={"ids": [stored_id(project, "Tallv")]})
+    (project.inbox / "a.csv").unlink()
+    before, store = project.rows(), shutil.copytree(project.folder / "data", project.folder / "old")
+
+    def dying(write):
+        def attempt(*arguments):
+            if next(remaining) < 0:
+                raise ZeroDivisionError
+            return write(*arguments)
+
+        return attempt
+
+    for writes in itertools.count():
+        shutil.rmtree(project.folder / "data")
+        shutil.copytree(store, project.folder / "data")
+        remaining = itertools.count(writes - 1, -1)
+        with monkeypatch.context() as killed, suppress(ZeroDivisionError):
+            killed.setattr(Table, "_commit", dying(Table._commit))
+            killed.setattr(upgrades, "delete_folder", dying(upgrades.delete_folder))
+            assert project.store
+        was_killed = next(remaining) < -1
+        project.run()
+        assert (project.rows(), project.computed, (project.folder / "data/nightly/texts").exists()) == (
+            before,
+            0,
+            False,
+        )
+        if not was_killed:
+            break
+    assert (writes > 10, "B2" in {row["reviewed_label"] for row in before}) == (True, True)
+    project.configure(split=None).run()
+    rebuilt = [f"Rubrik\n{HOME}{' ' * (3 + len(SECRET))}{DOG}"] if split else []
+    assert project.column() == [COLD, f"{COLD} {HOME}", *rebuilt]
+
+
+def test_a_rebuilt_answer_gets_its_line_ends_and_label_back_from_its_file(project, released):
+    project.configure(split="sentences").write("a.csv", [{"text": f"{HOME}\n\n{DOG}", "level": "B1"}])
+    released(SECOND, nightly={})
+    project.run()
+    assert project.computed == 0
+    project.configure(split=None).run()
+    assert [(row["text"], row["label"]) for row in project.rows()] == [(f"{HOME}\n\n{DOG}", "B1")]
 
 
 def answers(**texts):
@@ -66,7 +146,7 @@ def answers(**texts):
 
 
 @pytest.mark.parametrize("commit", [FIRST, SECOND])
-def test_they_open_whole_and_keep_their_ids_erasures_and_card(project, released, commit, load_dataset, monkeypatch):
+def test_they_open_whole_and_keep_their_ids_erasures_and_card(project, released, commit, load_dataset, tmp_path):
     project.configure(columns={"date": "dag", "learner": "elev"}, publish={"folder": "out"})
     project.write("a.csv", answers(Omar=HOME, Lina=DOG, Ivan=COLD, Sara=SECRET, Eva=""))
     project.write("headless.csv", "Sara Berg,Tallvägen\n")
@@ -76,16 +156,14 @@ def test_they_open_whole_and_keep_their_ids_erasures_and_card(project, released,
     card.write_text(card.read_text() + "\n## Citation\n\nOurs.\n")
     shutil.copytree(project.folder / "data", project.folder / "backup")
     untouched = files_under(project.folder)
-    assert current_summary(project.pipeline, save=False).total("done") == 3
+    assert without_airflow(project.pipeline).counted.summary.total("done") == 3
+    assert "3 rows" in project.command("export", NAME, "-o", tmp_path / "rows.csv")
     assert "published  3" in project.command("status")
     assert files_under(project.folder) == untouched
 
-    with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
-        killed.setattr(opening, "_unquote", lambda _files: 1 / 0)
-        project.ingest()
     review(project, HOME, "B2")
     project.configure(top={"timezone": "Europe/Stockholm"}).run()
-    assert (project.computed, project.manifest()["format"]) == (0, 2)
+    assert (project.computed, project.manifest()["format"]) == (0, 3)
     unmoved = [row | {"day": None, "reviewed_label": None} for row in before]
     assert [row | {"day": None, "reviewed_label": None} for row in project.rows()] == unmoved
     assert list(load_dataset(project.dataset)["reviewed_label"]) == ["B2", None, None]

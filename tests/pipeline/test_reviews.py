@@ -7,11 +7,13 @@ import polars as pl
 import pytest
 
 from cefrflow.errors import InputError
-from cefrflow.pipeline import reviews, upkeep
-from cefrflow.pipeline.forget import forget
-from cefrflow.pipeline.labelled import labelled_texts
-from cefrflow.pipeline.publish import publish
-from cefrflow.pipeline.reviews import TextChanged, record_review
+from cefrflow.grading.scales import LEVEL_SCALE
+from cefrflow.privacy.forget import forget
+from cefrflow.publishing.publish import publish
+from cefrflow.review import reviews
+from cefrflow.review.labelled import labelled_texts
+from cefrflow.review.reviews import TextChanged, record_review
+from cefrflow.runner import upkeep
 from support.project import Project, anywhere_under
 from support.reviewing import review, review_of
 
@@ -66,14 +68,14 @@ def test_a_review_outlives_a_model_change_but_does_not_apply_to_an_edit(school):
     publish(school.pipeline)
     assert reviewed(school) == {HOME: "B1"}  # the old version stands until the new one is graded
     school.run()
-    assert (reviewed(school), labelled_texts(school.pipeline)["text"].to_list()) == ({}, [DOG])
+    assert (reviewed(school), labelled_texts(school.pipeline, LEVEL_SCALE)["text"].to_list()) == ({}, [DOG])
     with pytest.raises(TextChanged):
         record_review(school.pipeline, shown, "maja.lind")
 
 
 def test_labelled_texts_have_either_label(school):
     review(school, HOME, "B1")
-    found = labelled_texts(school.pipeline)
+    found = labelled_texts(school.pipeline, LEVEL_SCALE)
     assert found.schema == dict.fromkeys(["text", "question", "learner", "label", "reviewed_label"], pl.String)
     assert found.drop("learner").rows() == [(HOME, None, None, "B1"), (DOG, None, "a2+", None)]
     assert found["learner"].to_list() == [learner for _, learner in school.stored("id", "learner")[:2]]
@@ -101,7 +103,7 @@ def test_upkeep_drops_a_review_with_its_text(school, monkeypatch):
     monkeypatch.setattr(upkeep, "_KEEP_RETIRED", timedelta(days=-1))
     upkeep.upkeep(school.pipeline)
     table = school.store.reviews()
-    assert (sorted(table.scan().collect()["reviewed_label"]), len(table.contents)) == (["A1", "B2"], 1)
+    assert (sorted(table.scan().collect()["reviewed_label"]), len(table.files)) == (["A1", "B2"], 1)
     assert school.run()["commit"] is None
 
 
@@ -112,7 +114,7 @@ def test_reviewers_at_once_lose_nothing_and_leave_few_files(school, monkeypatch)
     review(school, HOME, "B2")
     table = school.store.reviews()
     assert table.scan().collect()["reviewer"].n_unique() == 10
-    assert len(table.contents) <= 3
+    assert len(table.files) <= 3
 
 
 def test_a_band_is_published_as_a_number_and_other_grades_are_refused(tmp_path, band):

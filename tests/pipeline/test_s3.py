@@ -10,11 +10,11 @@ import fsspec
 import pytest
 from moto.server import ThreadedMotoServer
 
-from cefrflow.pipeline.counting import saved_summary
-from cefrflow.pipeline.forget import forget
-from cefrflow.pipeline.upkeep import upkeep
+from cefrflow.privacy.forget import forget
 from cefrflow.report.overview import without_airflow
+from cefrflow.report.summary import saved_summary
 from cefrflow.report.verdict import verdict_on
+from cefrflow.runner.upkeep import upkeep
 from cefrflow.store.journal import Entry, Journal
 from support.project import read_dataset, write
 from support.reviewing import review
@@ -60,7 +60,7 @@ def test_nights_erasure_and_upkeep_on_s3(project, bucket, tmp_path):
     review(project, "Hej på dig.", "A1")
     assert verdict_on(without_airflow(project.pipeline)).headline == "The last run went well"
     assert forget(project.pipeline, learners=["Sara"]).source_files == ["s3://school/in/2026-03-01/a.csv"]
-    assert (saved_summary(project.store), project.store.reviews().contents) == (None, [])
+    assert (saved_summary(project.pipeline), project.store.reviews().files) == (None, [])
     upkeep(project.pipeline)
     assert published("second") == [("2026-03-01", "God dag.")]
     assert (project.run()["commit"], project.ingested["files"], project.computed) == (None, 0, 0)

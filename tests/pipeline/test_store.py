@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 import pytest
 
-from cefrflow.annotators.calibration import Calibration
-from cefrflow.checkpoints import Checkpoint
 from cefrflow.errors import StoreError, TransientError
-from cefrflow.pipeline import annotate
-from cefrflow.pipeline.counting import current_summary
-from cefrflow.pipeline.forget import forget
+from cefrflow.grading.calibration import Calibration
+from cefrflow.hub.checkpoints import Checkpoint
+from cefrflow.privacy.forget import forget
+from cefrflow.report.summary import current_summary
+from cefrflow.results import compute as annotate
 from cefrflow.scratch import scratch_folder
 from support.hub import Fault
 from support.project import NAME, files_under, write
@@ -60,7 +60,7 @@ def test_commands_that_look_write_nothing_even_under_another_model(project, prot
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("table", [f"{NAME}/texts", f"{NAME}/state", "_erasures/marks"])
+@pytest.mark.parametrize("table", [f"{NAME}/answers", f"{NAME}/state", "_erasures/marks"])
 @pytest.mark.parametrize("damage", ["junk", "empty entry", "no log", "cut data"])
 def test_a_damaged_table_is_a_message_and_is_never_taken_for_an_empty_one(school, table, damage):
     forget(school.pipeline, learners=["Sara"])
@@ -80,11 +80,11 @@ def test_writers_of_the_state_lose_nothing_to_each_other(project):
 
     def count_to_four(store):
         for _ in range(4):
-            store.update_state("count", lambda saved: (saved or 0) + 1)
+            store.state.update("count", lambda saved: (saved or 0) + 1)
 
     with ThreadPoolExecutor() as writers:
         list(writers.map(count_to_four, stores))
-    assert [store.read_state("count") for store in stores] == [12] * 3
+    assert [store.state.read("count") for store in stores] == [12] * 3
 
 
 @pytest.mark.parametrize("hours", [-5, 5])
@@ -93,11 +93,9 @@ def test_recomputing_does_not_depend_on_the_workers_clocks(project, monkeypatch,
     with monkeypatch.context() as wrong:
         wrong.setattr(time, "time_ns", lambda now=time.time_ns: now() + hours * 3600 * 10**9)
         project.run()
-    first = project.store.results().scan().collect()["computed_at"].max()
+    first = project.results.scan().collect()["computed_at"].max()
     project.run(recompute=True)
-    assert (
-        project.computed == project.store.results().scan().collect().filter(pl.col("computed_at") > first).height == 2
-    )
+    assert project.computed == project.results.scan().collect().filter(pl.col("computed_at") > first).height == 2
 
 
 def test_a_model_that_was_swapped_and_put_back_while_it_loaded_stores_nothing(
@@ -105,16 +103,18 @@ def test_a_model_that_was_swapped_and_put_back_while_it_loaded_stores_nothing(
 ):
     config = shutil.copytree(prototype, tmp_path / "model") / "config.json"
     project.configure(annotator={"model": str(config.parent)}).write("a.csv", TEXTS)
-    monkeypatch.setattr(annotate, "fetch_model", lambda pin, _store: config.write_bytes(config.read_bytes()) and pin)
+    monkeypatch.setattr(
+        annotate, "fetch_model", lambda pin, *_: config.write_bytes(config.read_bytes()) and pin.checkpoints
+    )
     with pytest.raises(TransientError, match="while it was loading"):
         project.run()
-    assert project.store.results().contents == []
+    assert project.results.files == []
 
 
 def test_the_pages_count_what_the_dataset_marks_for_review(project, tmp_path):
     english = "The weather was lovely, so we walked all the way to the lighthouse."
     swedish = "Vi gick hela vägen till fyren, eftersom vädret var så vackert i går."
-    identity = Checkpoint(project.pipeline.annotator.model).identity()
+    identity = Checkpoint(project.pipeline.branch().annotator.model).identity()
     never_doubts = Calibration(kind="prototype", labels=99, temperature=1, reach=1, review_above=9, model=identity)
     never_doubts.write(tmp_path / "c.json")
     project.configure(annotator={"calibration": str(tmp_path / "c.json")}).write("a.csv", [english, swedish])
@@ -123,9 +123,12 @@ def test_the_pages_count_what_the_dataset_marks_for_review(project, tmp_path):
     summary = current_summary(project.configure(language="sv").pipeline)
     project.run()
     assert summary.total("needs_review") == sum(project.column("needs_review")) == 1
-    assert sorted(text.flags for text in summary.doubted) == project.column("flags") == [[], ["other_language"]]
-    forget(project.pipeline, ids=project.column("id")[:1])
-    assert project.store.languages().scan().collect().height == 1
+    assert (
+        sorted(text.flags for text in summary.branches["default"].doubted)
+        == project.column("flags")
+        == [[], ["other_language"]]
+    )
+    assert not project.store.answers().scan().collect()["languages"].has_nulls()
 
 
 def test_an_erasure_deletes_the_temporary_files_of_dead_processes_only(school, tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cefrflow.pipeline.forget import forget
+from cefrflow.privacy.forget import forget
 from cefrflow.publishing.card_merging import with_owners_additions
 
 TERMS = """\

@@ -5,8 +5,9 @@ import json
 import pytest
 import yaml
 
-from cefrflow import hub_client, samples
+from cefrflow import samples
 from cefrflow.errors import ConfigError, PublishError, TransientError
+from cefrflow.hub import client as hub_client
 from cefrflow.publishing import layout
 from support.hub import READ_TOKEN, Fault
 from support.project import NAME, cefrflow
@@ -56,7 +57,6 @@ def test_the_card_states_schema_model_method_distribution_and_licences(school, h
 
 
 def test_a_new_column_reaches_every_file_and_the_card_in_the_same_commit(school, hub, load_dataset):
-    """Pitfalls 12 and 16."""
     school.configure(sources=[{"path": "inbox/{day}"}]).write("2026-01-01/a.csv", TEXTS[:2])
     school.run()
     school.write("2026-01-02/a.csv", [{"text": TEXTS[2], "level": "B1", "kurs": "sfi", "extra": "x"}])
@@ -67,7 +67,7 @@ def test_a_new_column_reaches_every_file_and_the_card_in_the_same_commit(school,
 
 
 def test_superseded_files_go_and_other_people_s_stay(school, hub, monkeypatch, load_dataset):
-    """Pitfalls 14 and 15: sixty files become one, in a single commit."""
+    """Sixty files become one, in a single commit."""
     theirs = {"LICENSE": b"mine", "data/2026/notes.parquet": b"mine too"}
     repo = hub.add(REPO, theirs)
     school.write("more.csv", TEXTS[:60])
@@ -116,13 +116,14 @@ def test_each_failure_ends_in_exactly_one_more_commit(school, hub, waits, monkey
     assert school.run()["commit"]
     repo = hub.dataset(REPO)
     manifest = json.loads(repo.files["cefrflow.json"])
-    assert (hub.faults, len(repo.history), sum(file["rows"] for file in manifest["files"])) == ([], 3, 8)
-    assert {path for path in repo.files if path.startswith("data/")} == {file["path"] for file in manifest["files"]}
+    assert (hub.faults, len(repo.history), sum(file["rows"] for file in manifest["configs"][0]["files"])) == ([], 3, 8)
+    assert {path for path in repo.files if path.startswith("data/")} == {
+        file["path"] for file in manifest["configs"][0]["files"]
+    }
 
 
 @pytest.mark.parametrize("headers", [{"Retry-After": "1800"}, {"RateLimit": '"api";r=0;t=1800'}])
 def test_a_rate_limit_is_waited_out_for_as_long_as_the_hub_asks(school, hub, waits, headers):
-    """Pitfall 13."""
     hub.faults.append(Fault("/commit/", 429, headers=headers))
     school.run()
     assert [int(wait) for wait in waits] == [1800]
@@ -176,7 +177,7 @@ def test_a_manifest_cannot_make_us_delete_other_files(school, hub):
     school.run()
     repo = hub.dataset(REPO)
     manifest = json.loads(repo.files["cefrflow.json"])
-    manifest["files"][0]["path"] = "data/../../LICENSE"
+    manifest["configs"][0]["files"][0]["path"] = "data/../../LICENSE"
     repo.commit(repo.files | {"cefrflow.json": json.dumps(manifest).encode()})
     with pytest.raises(PublishError, match="damaged"):
         school.run()
@@ -200,7 +201,7 @@ def universal_cefr(name, labels):
 
 def test_the_standard_vector_pipeline_reads_universal_cefr_and_an_inbox(hub, gemma, tmp_path, load_dataset):
     from cefrflow.config.loading import load_config
-    from cefrflow.pipeline.ingest import ingest
+    from cefrflow.corpus.ingest import ingest
     from support.project import write
 
     labels = {

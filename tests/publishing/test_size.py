@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from cefrflow import wording
 from cefrflow.errors import PublishError
-from cefrflow.pipeline.ingest import today
 from cefrflow.publishing import history, layout
 from support.project import NAME
 
@@ -37,7 +36,7 @@ def test_late_rows_of_a_finished_month_are_uploaded_alone_until_they_are_worth_a
     def night(count):
         project.write(f"{count}.csv", [{"text": f"{'Hej. ' * 20}{count}", "dag": "2026-03-31"}] * count)
         project.run()
-        return [file["rows"] for file in project.manifest()["files"]]
+        return [file["rows"] for file in project.files()]
 
     project.configure(columns={"date": "dag"})
     assert night(800) == [800]
@@ -49,8 +48,8 @@ def test_late_rows_of_a_finished_month_are_uploaded_alone_until_they_are_worth_a
 @given(DAYS, DAYS)
 def test_no_span_of_days_makes_eighty_periods(last, now):
     days = pl.date_range(date(1900, 1, 1), last, eager=True)
-    periods = layout.periods(days.gather_every(7).append(days.tail(62)), now)
-    assert periods.n_unique() < 80
+    periods = layout.periods(days.gather_every(7).append(days.tail(62)).to_list(), now)
+    assert len(set(periods.values())) < 80
 
 
 def test_files_are_sized_by_bytes(project, monkeypatch):
@@ -59,7 +58,7 @@ def test_files_are_sized_by_bytes(project, monkeypatch):
     rows = [("Hej.", "2026-03-01")] * 8 + [("ord " * 600, "2026-03-02")] * 8
     project.write("a.csv", [{"text": text, "dag": day} for text, day in rows])
     project.run()
-    assert [file["rows"] for file in project.manifest()["files"]] == [8, 2, 2, 2, 2]
+    assert [file["rows"] for file in project.files()] == [8, 2, 2, 2, 2]
 
 
 def test_a_full_quota_is_foreseen_named_and_freed(vector_project, hub, monkeypatch, tmp_path, load_dataset):
@@ -72,7 +71,7 @@ def test_a_full_quota_is_foreseen_named_and_freed(vector_project, hub, monkeypat
     project.command("report", "-o", tmp_path / "report.html")
     for said in (project.command("check"), (tmp_path / "report.html").read_text()):
         assert f"takes {wording.size(repo.stored)}" in said
-        assert f"full on {wording.day(today(project.pipeline) + timedelta(10))}" in said
+        assert f"full on {wording.day(project.pipeline.today + timedelta(10))}" in said
 
     hub.quota = repo.stored
     project.write("more.csv", ["En till."])

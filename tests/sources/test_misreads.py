@@ -9,7 +9,7 @@ import pytest
 import xlsxwriter
 
 from cefrflow.errors import InputError
-from cefrflow.levels import parse_level
+from cefrflow.grading.levels import parse_level
 from support.files import delimited, old_workbook, open_sheet, outcomes, read, workbook
 
 A, B, C = "Jag bor i Växjö.", "Min lärare är snäll, och vi är sju.", "På söndag läste jag."

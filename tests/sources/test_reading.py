@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from cefrflow.config.settings import Columns
+from cefrflow.config.sources import Columns
 from cefrflow.errors import InputError
 from support.files import delimited, document, parquet, read, read_bytes, workbook
 

@@ -6,15 +6,16 @@ import signal
 import sys
 import threading
 
-from cefrflow import worker
-from cefrflow.pipeline import annotate, ingest, publish  # noqa: F401 - so that the time goes to the step itself
+from cefrflow.publishing import publish  # noqa: F401 - so that the time goes to the step itself
+from cefrflow.results import compute
+from cefrflow.runner import worker
 
 if sys.argv[1:] == ["annotate"]:
     from transformers import BertModel  # noqa: F401
 
-    from cefrflow.annotators import prototype_model  # noqa: F401
+    from cefrflow.annotators.prototype import model as prototype_model  # noqa: F401
 
-annotate.COMMIT_SECONDS = 0
+compute.COMMIT_SECONDS = 0
 if "KILL_AFTER" in os.environ:
     threading.Timer(float(os.environ["KILL_AFTER"]), os.kill, [os.getpid(), signal.SIGKILL]).start()
 if "FILE_BYTES" in os.environ:

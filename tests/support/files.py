@@ -11,7 +11,7 @@ import polars as pl
 import xlsxwriter
 import xlwt
 
-from cefrflow.config.settings import Columns
+from cefrflow.config.sources import Columns
 from cefrflow.sources.columns import role_cells
 from cefrflow.sources.reading import read_file
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch.nn import functional
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 
 def _open(name):
@@ -68,3 +68,11 @@ def matrix(table, column="hidden_vector"):
 
 def cosines(first, second):
     return (first * second).sum(1) / np.linalg.norm(first, axis=1) / np.linalg.norm(second, axis=1)
+
+
+@torch.inference_mode()
+def classified(folder, texts):
+    """Each label's probability."""
+    model, tokenizer = AutoModelForSequenceClassification.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+    logits = [model(input_ids=tokenizer(text, return_tensors="pt").input_ids).logits for text in texts]
+    return torch.cat(logits).softmax(1).numpy()

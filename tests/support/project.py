@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
@@ -17,14 +18,16 @@ from typer.testing import CliRunner
 
 from cefrflow.cli.app import app
 from cefrflow.config.loading import load_config
+from cefrflow.corpus.corpus import IS_CURRENT, Corpus
+from cefrflow.corpus.ingest import ingest
+from cefrflow.corpus.rejects import rejects
 from cefrflow.errors import CefrflowError
-from cefrflow.pipeline.annotate import annotate
-from cefrflow.pipeline.gate import gate
-from cefrflow.pipeline.ingest import ingest
-from cefrflow.pipeline.plan import plan
-from cefrflow.pipeline.publish import publish
+from cefrflow.publishing.gate import gate
+from cefrflow.publishing.publish import publish
+from cefrflow.results.compute import annotate
+from cefrflow.results.pin import pin_model
+from cefrflow.results.plan import plan
 from cefrflow.store.store import Store
-from cefrflow.store.views import rejects
 
 CEFRFLOW = str(Path(sys.executable).with_name("cefrflow"))
 NAME = "nightly"
@@ -73,12 +76,14 @@ def write(path, content):
     return path
 
 
-def read_dataset(folder):
+def read_dataset(folder, config="default"):
     """The files that the card names, as `datasets` would read them."""
     if not (folder / "README.md").exists():
         return []
     header = yaml.safe_load((folder / "README.md").read_text().split("---\n")[1])
-    named = header["configs"][0]["data_files"][0]["path"] if "configs" in header else []
+    named = next(
+        (each["data_files"][0]["path"] for each in header.get("configs", ()) if each["config_name"] == config), []
+    )
     paths = sorted(folder.glob(named)) if isinstance(named, str) else [folder / path for path in named]
     return pa.concat_tables(map(pq.read_table, paths)).to_pylist() if paths else []
 
@@ -114,7 +119,10 @@ class Project:
     def configure(self, top=None, annotator=None, **settings):
         self.top |= top or {}
         self.settings |= settings
-        self.settings["annotator"] |= annotator or {}
+        if "annotators" in self.settings:
+            self.settings.pop("annotator", None)
+        else:
+            self.settings["annotator"] |= annotator or {}
         self.config.write_text(yaml.safe_dump(self.top | {"pipelines": {self.name: self.settings, **self.others}}))
         return self
 
@@ -125,6 +133,11 @@ class Project:
     @property
     def store(self):
         return Store(self.pipeline)
+
+    @property
+    def results(self):
+        """The table of the only annotator's model."""
+        return self.store.results(pin_model(self.pipeline.branch(), self.store).fingerprint)
 
     @property
     def dataset(self):
@@ -147,24 +160,32 @@ class Project:
         gate(self.pipeline, self.ingested, self.compute(*days, recompute=recompute))
         return publish(self.pipeline)
 
-    def rows(self):
-        return read_dataset(self.dataset)
+    def rows(self, config="default"):
+        return read_dataset(self.dataset, config)
 
-    def column(self, name="text"):
-        return sorted(row[name] for row in self.rows())
+    def column(self, name="text", config="default"):
+        return sorted(row[name] for row in self.rows(config))
+
+    def texts(self):
+        """The current answers, or their sentences if the pipeline splits."""
+        corpus = Corpus(self.store)
+        return pl.concat(corpus.texts(self.pipeline.split_as, IS_CURRENT))
 
     def stored(self, *columns):
-        texts = self.store.texts().scan().filter(status="current").select(columns or "text").collect()
+        texts = self.texts().select(columns or "text")
         return sorted(texts.rows() if len(columns) > 1 else texts.to_series())
 
     def rejects(self):
-        return [(Path(file).name, row, reason) for file, _, row, reason in rejects(self.store).rows()]
+        return [(Path(file).name, row, reason) for file, _, row, reason, _ in rejects(self.store.ledger()).rows()]
 
     def cli(self, *arguments, **options):
         return cefrflow(*arguments, cwd=self.folder, **options)
 
     def command(self, *arguments, **options):
         return command(*arguments, "--config", self.config, **options)
+
+    def files(self):
+        return [file for config in self.manifest()["configs"] for file in config["files"]]
 
     def manifest(self):
         return json.loads((self.dataset / "cefrflow.json").read_text())
@@ -178,7 +199,7 @@ class Project:
         self.configure()
         return other
 
-    def start_step(self, step, env=None, launcher=("-m", "cefrflow.worker"), **arguments):
+    def start_step(self, step, env=None, launcher=("-m", "cefrflow.runner.worker"), **arguments):
         """The worker process that an operator would start."""
         worker = subprocess.Popen(
             [sys.executable, *launcher],

@@ -6,9 +6,16 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    PreTrainedTokenizerFast,
+)
 
 from cefrflow import samples
+from cefrflow.grading.levels import LEVELS
 
 WIDTH = 64
 VOCABULARY = 700
@@ -121,4 +128,12 @@ def save_band(folder, base, base_name=None, **lora):
     }
     np.savez(folder / "head_np.npz", **{key: value.detach().numpy() for key, value in head.items()})
     (folder / "meta.json").write_text(json.dumps({"instruct": INSTRUCT, "temperature": 1.076}))
+    return folder
+
+
+def save_classifier(folder, model_type, labels=LEVELS, **shape):
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(model_type, **shape, id2label=dict(enumerate(labels)))
+    randomised(AutoModelForSequenceClassification.from_config(config)).save_pretrained(folder)
+    save_tokenizer(folder, "[CLS] $A [SEP]", ["[PAD]", "[CLS]", "[SEP]"], pad_token="[PAD]", eos_token="[SEP]")
     return folder

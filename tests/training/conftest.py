@@ -1,6 +1,7 @@
 import pytest
 
-from cefrflow.training import features, metrics, plots
+from cefrflow.annotators.features import trainer as features
+from cefrflow.training import metrics, plots
 
 
 @pytest.fixture

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 import cefrflow
 from cefrflow import samples
-from cefrflow.annotators import configure
-from cefrflow.annotators.calibration import Calibration
-from cefrflow.annotators.scales import BAND_SCALE, LEVEL_SCALE, softmax
 from cefrflow.errors import InputError, ModelError
+from cefrflow.grading.calibration import Calibration
+from cefrflow.grading.scales import BAND_SCALE, LEVEL_SCALE, softmax
+from cefrflow.models.kinds import configure
 from cefrflow.training.conformal import fit_calibration
-from cefrflow.training.measuring import calibrate
+from cefrflow.training.existing_models import calibrate
 from cefrflow.training.train import train
 from support.project import write
 

@@ -8,10 +8,10 @@ from typer.testing import CliRunner
 
 import cefrflow
 from cefrflow import samples
-from cefrflow.annotators.scales import BAND_SCALE
 from cefrflow.cli.app import app
 from cefrflow.errors import PublishError
-from cefrflow.levels import LEVELS
+from cefrflow.grading.levels import LEVELS
+from cefrflow.grading.scales import BAND_SCALE
 from cefrflow.training.metrics import Trial, with_intervals
 from cefrflow.training.pushing import push
 from cefrflow.training.train import train

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from cefrflow.annotators.scales import BAND_SCALE, LEVEL_SCALE
-from cefrflow.config.settings import Columns
+from cefrflow.config.sources import Columns
 from cefrflow.errors import ConfigError, InputError
-from cefrflow.training.examples import read_examples
-from cefrflow.training.options import parse_labels
+from cefrflow.grading.scales import BAND_SCALE, LEVEL_SCALE
+from cefrflow.training.examples import parse_labels, read_examples
+from cefrflow.training.options import LabelledLayout
 from cefrflow.training.splits import folds_of, gist, groups_of
 from support.project import write
 
@@ -17,7 +17,7 @@ ROWS = [{"text": "Ett.", "label": "a1"}, {"text": "Två.", "label": "B2+"}]
 
 
 def read(*origins, scale=LEVEL_SCALE, **columns):
-    return read_examples(origins, Columns(**columns), scale)
+    return read_examples(origins, LabelledLayout(**{f"{role}_column": name for role, name in columns.items()}), scale)
 
 
 @given(

@@ -6,11 +6,11 @@ from sklearn.ensemble import RandomForestClassifier
 
 import cefrflow
 from cefrflow import samples
-from cefrflow.annotators.features_model import logits, whole_essays
-from cefrflow.annotators.german import measures
+from cefrflow.annotators.features import trainer as features
+from cefrflow.annotators.features.german import measures
+from cefrflow.annotators.features.model import logits, whole_essays
+from cefrflow.annotators.features.trainer import RECIPES, designer, forest_arrays
 from cefrflow.errors import ConfigError, ModelError
-from cefrflow.training import features
-from cefrflow.training.features import RECIPES, designer, forest_arrays
 from cefrflow.training.options import Options
 from cefrflow.training.train import train
 from support import plain
@@ -90,7 +90,7 @@ def test_a_base_reads_long_essays_whole(tmp_path, bert):
 
 
 def test_a_folder_that_cannot_be_loaded_names_the_fix(tmp_path, prototype):
-    """Pitfall 11: nothing in the folder depends on scikit-learn's version, so only these cases are left."""
+    """Nothing in the folder depends on scikit-learn's version, so only these cases are left."""
     folder = train("features", [samples.path("german")], tmp_path / "model").folder
     (folder / "model.safetensors").write_bytes(b"half")
     with pytest.raises(ModelError, match="train it again"):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -7,9 +9,10 @@ from safetensors.torch import load_file
 
 from cefrflow import samples
 from cefrflow.errors import InputError
-from cefrflow.levels import LEVELS
+from cefrflow.grading.levels import LEVELS
 from cefrflow.training.train import train
 from support import plain
+from support.project import command
 
 pytestmark = pytest.mark.usefixtures("quick")
 
@@ -24,8 +27,12 @@ def test_a_probe_on_a_published_dataset_applies_to_raw_hidden_states(vector_proj
     rows = [row for row in samples.read("english") if row["label"] in ("A1", "C2")]
     vector_project.write("a.csv", [*rows, {"text": "No label.", "label": "NA"}])
     vector_project.run()
-    for name, origin in {"folder": vector_project.dataset, "store": vector_project.pipeline}.items():
+    command("annotate", "vectors", vector_project.inbox / "a.csv", "--model", gemma, "-o", tmp_path / "a.parquet")
+    origins = {"folder": vector_project.dataset, "store": vector_project.pipeline, "file": tmp_path / "a.parquet"}
+    for name, origin in origins.items():
         result = train("probe", [origin], tmp_path / name)
+        config = json.loads((result.folder / "config.json").read_text())
+        assert (config["vectors_from"], config["layer"]) == (vector_project.rows()[0]["model"], -1)
         assert (result.examples, result.skipped) == (40, 1)
         states = torch.tensor(plain.vectors(gemma, [row["text"] for row in rows]))
         given = [LEVELS[place] for place in linear(result.folder, 64)(states).argmax(1)]

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine.engine import Engine
 from cefrflow.engine.hardware import Hardware
 from cefrflow.engine.recipe import Recipe
-from cefrflow.training.task import silently
+from cefrflow.hub.checkpoints import Checkpoint
+from cefrflow.training.progress import silently
 from cefrflow.training.tuning import Tuner
 from support import plain
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from cefrflow.config.loading import Config, load_config
 from cefrflow.config.settings import DEFAULT_HUB_CONNECTION, Pipeline
-from cefrflow.deployment.home import Home
-from cefrflow.deployment.in_process import LocalAirflow, local_airflow
+from cefrflow.config.sources import SqlSource
+from cefrflow.runner.home import Home
+from cefrflow.runner.in_process import LocalAirflow, local_airflow
 
 
 class Access(ExitStack):
@@ -39,7 +40,9 @@ class Access(ExitStack):
             os.environ.update({"HF_TOKEN": before} if before else {})
 
     def queries(self, pipeline: Pipeline) -> dict[str, str]:
-        return self.airflow.queries(pipeline) if any(source.sql for source in pipeline.sources) else {}
+        return (
+            self.airflow.queries(pipeline) if any(isinstance(source, SqlSource) for source in pipeline.sources) else {}
+        )
 
     def _may_have(self, connection: str) -> bool:
         elsewhere = {f"AIRFLOW_CONN_{connection.upper()}", "AIRFLOW__SECRETS__BACKEND"} & os.environ.keys()

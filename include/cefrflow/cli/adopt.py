@@ -27,7 +27,7 @@ def adopt(
     """Take over a dataset that another store, or a later state of this one, wrote."""
     from cefrflow.cli.access import Access
     from cefrflow.cli.outputs import check_output, write_tables
-    from cefrflow.pipeline import adopt as adopting
+    from cefrflow.publishing import adopt as adopting
 
     if output:
         check_output(output)

@@ -6,14 +6,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cefrflow.cli.options import Encoding, LabelColumn, ModelName, QuestionColumn, Settings, TextColumn
+from cefrflow.cli.options import ModelName, Settings, with_choices
 from cefrflow.cli.terminal import progress_bar, say
 from cefrflow.errors import ConfigError
+from cefrflow.training.options import Layout
 from cefrflow.wording import plural
 
 
+@with_choices
 def annotate(
-    kind: Annotated[str, Argument(help="vectors, prototype, band or features.")],
+    kind: Annotated[str, Argument(help="vectors, prototype, band, features, classifier, or another package's kind.")],
     files: Annotated[
         list[Path] | None,
         Argument(metavar="[FILE]...", exists=True, dir_okay=False, help="With none, type texts at a prompt."),
@@ -28,37 +30,36 @@ def annotate(
     ] = None,
     settings: Settings = None,
     language: Annotated[str | None, Option(help="Flag texts that are not in it, such as sv. `any` flags none.")] = None,
-    encoding: Encoding = None,
-    text_column: TextColumn = None,
-    question_column: QuestionColumn = None,
-    label_column: LabelColumn = None,
+    *,
+    layout: Layout,
 ) -> None:
     """Annotate files: one output row for each input row, in order."""
-    from cefrflow.annotators import configure
-    from cefrflow.cli import annotating
+    from cefrflow.cli import inputs as given
     from cefrflow.cli.outputs import check_output, records, write_tables
-    from cefrflow.config.settings import Columns
+    from cefrflow.models.provenance import Provenance, model_label
+    from cefrflow.models.startup import load_model
 
-    annotator = configure(kind, **{"model": model, "layer": layer, **annotating.parse_settings(settings or [])})
+    annotator = given.configured(kind, model, settings, layer=layer)
     language = language or annotator.usual_language
     if not files:
         if output:
             raise ConfigError("--output needs an input file.")
-        annotating.prompt(annotator.load(annotator.locate()), language)
+        given.prompt(load_model(annotator), language)
         return
     if output:
         check_output(output)
         if output.exists() and any(output.samefile(file) for file in files):
             raise ConfigError(f"{output} is one of the input files. Name another output.")
-    columns = Columns(text=text_column, question=question_column, label=label_column)
-    inputs = annotating.read_inputs(files, columns, encoding, annotator)
+    inputs, checkpoints = given.read_inputs(files, layout, annotator), annotator.locate()
     with progress_bar("Loading") as start:
-        table = annotating.annotate_inputs(
-            annotator.load(annotator.locate()), inputs, language, start("Annotating", inputs.roles.height)
-        )
+        loaded = load_model(annotator, checkpoints)
+        table = given.annotate_inputs(loaded, inputs, language, start("Annotating", inputs.roles.height))
+    if output and not annotator.is_grader:  # for a probe that is trained on them
+        label = model_label(checkpoints["model"].public_name, checkpoints["model"].identity())
+        table = Provenance.of(annotator, label).stamp(table)
     if output:
         say(f"Wrote {plural(write_tables([table], output), 'row')} to {output}.")
     else:
-        annotating.print_json_lines(records(table))
-    if flagged := annotating.flag_counts(table):
+        given.print_json_lines(records(table))
+    if flagged := given.flag_counts(table):
         print(f"Flags: {flagged}", file=sys.stderr)

@@ -2,12 +2,17 @@
 
 import io
 import sys
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
-from cefrflow.cli import adopt, annotate, data, demo, forget, measure, project, report, run, train
 from cefrflow.errors import CefrflowError
+
+_COMMANDS = (
+    "demo init check up run annotate train calibrate evaluate push compare "
+    "status report export publish forget adopt squash"
+)
 
 app = typer.Typer(
     help="Annotate learner text every night and publish it as Hugging Face datasets. Start with `cefrflow demo`.",
@@ -16,26 +21,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    demo.demo,
-    project.init,
-    project.check,
-    project.up,
-    run.run,
-    annotate.annotate,
-    train.train,
-    measure.calibrate,
-    measure.evaluate,
-    train.push,
-    data.status,
-    report.report,
-    data.export,
-    data.publish,
-    forget.forget,
-    adopt.adopt,
-    data.squash,
-):
-    app.command()(command)
+for command in _COMMANDS.split():
+    app.command()(resolve_name(f"cefrflow.cli.{command}:{command}"))
 
 
 def _print_version(asked: bool) -> None:

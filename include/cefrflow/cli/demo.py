@@ -18,6 +18,7 @@ from cefrflow.errors import ConfigError
 
 _GRADERS = {
     "swedish": ("prototype", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"),
+    "english": ("prototype", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"),
     "ielts": ("band", "HuggingFaceTB/SmolLM2-135M-Instruct"),
     "german": ("features", None),
 }
@@ -27,7 +28,7 @@ _HELD_BACK = 4  # every fourth sample is graded, and the rest are trained on
 def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("cefrflow-demo")) -> None:
     """Run the real DAGs on bundled samples, with small open models."""
     from cefrflow.config.loading import load_config
-    from cefrflow.deployment.in_process import local_airflow
+    from cefrflow.runner.in_process import local_airflow
     from cefrflow.training.options import Options
     from cefrflow.training.train import train
 
@@ -54,6 +55,8 @@ def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("cefrflow-dem
     say("\nThese grades show the mechanics only: the models are stand-ins, fitted to a few model-written,")
     say("model-labelled samples. Do not grade learners with them.\n\nNext:")
     say(f"  Open a dataset     datasets.load_dataset({str(folder / 'datasets/swedish_sentences')!r})")
+    say(f"  Or one of three    datasets.load_dataset({str(folder / 'datasets/ielts_essays')!r}, 'band')")
+    say(f"  Compare graders    {command} compare ielts_essays sentences band --config {shlex.quote(str(config))}")
     say(f"  Try a sentence     {command} annotate prototype --model {shlex.quote(str(folder / 'models/swedish'))}")
     say(f"  See it in Airflow  {command} up --config {shlex.quote(str(folder / 'cefrflow.yaml'))}")
     say(f"  Use your own text  {command} init my-corpus")

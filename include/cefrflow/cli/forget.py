@@ -15,7 +15,7 @@ from cefrflow.wording import plural
 if TYPE_CHECKING:
     from cefrflow.cli.access import Access
     from cefrflow.config.loading import Config
-    from cefrflow.pipeline.forget import Forgotten
+    from cefrflow.privacy.forget import Forgotten
 
 
 def forget(
@@ -50,7 +50,7 @@ def _erase_everywhere(
     access: "Access", name: str | None, ids: list[str], learners: list[str], squash: bool
 ) -> Iterator[str]:
     """Yields what is left undone. One pipeline's trouble, of whatever kind, must not spare the others."""
-    from cefrflow.pipeline import forget as erasure
+    from cefrflow.privacy import forget as erasure
     from cefrflow.store.places import places_in
 
     config, chosen = access.config, access.chosen(name)
@@ -109,12 +109,14 @@ def _report(name: str, done: "Forgotten") -> None:
 
 
 def _report_spared(config: "Config", spared: list[str]) -> None:
-    from cefrflow.store.erasures import covered_texts
+    from cefrflow.corpus.purge import touched
+    from cefrflow.corpus.redaction import erasures_of
     from cefrflow.store.places import Place
     from cefrflow.store.store import Store
 
     for name in spared:
         with suppress(CefrflowError):
             store = Store(Place(config.store, name), read_only=True)
-            if count := covered_texts(store.texts(), store.erasures().plus(store.shared.marks())).height:
+            every_mark = erasures_of(store).plus(store.shared.marks())
+            if count := sum(touched(every_mark.applied(some)).height for some in store.answers().frames()):
                 say(f"{name} was not named, and keeps {plural(count, 'text')} that other pipelines have erased.")

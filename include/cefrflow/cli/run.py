@@ -11,7 +11,7 @@ from cefrflow.cli.watching import RunWatcher
 from cefrflow.errors import CefrflowError, ConfigError
 
 if TYPE_CHECKING:
-    from cefrflow.deployment.in_process import LocalAirflow
+    from cefrflow.runner.in_process import LocalAirflow
 
 _DAY = ["%Y-%m-%d"]
 
@@ -29,7 +29,7 @@ def run(
 ) -> None:
     """Run a pipeline's DAG now, and wait for it."""
     from cefrflow.config.loading import load_config
-    from cefrflow.deployment.in_process import local_airflow
+    from cefrflow.runner.in_process import local_airflow
 
     loaded = load_config(config)
     loaded.pipeline(name)

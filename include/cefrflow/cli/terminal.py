@@ -55,3 +55,15 @@ def progress_bar(description: str) -> Iterator[Callable[[str, int], Advance]]:
             return lambda count: bars.advance(task, count)
 
         yield start
+
+
+def print_table(cells: list[list[str]]) -> None:
+    """The header first."""
+    from rich.box import SIMPLE_HEAD
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    table = Table(*(Column(title, overflow="fold") for title in cells[0]), box=SIMPLE_HEAD)
+    for row in cells[1:]:
+        table.add_row(*map(printable, row))
+    Console(markup=False, highlight=False, width=110).print(table)

@@ -18,13 +18,16 @@ class RunWatcher:
 
     def __call__(self, event: dict[str, Any]) -> None:
         step = event["step"]
-        self._bars.update(self._task, description=f"{self._name}: {step}", advance=event.get("progress", 0))
+        whose = f"{event['annotator']}: " if event.get("annotator") else ""
+        self._bars.update(self._task, description=f"{self._name}: {whose}{step}", advance=event.get("progress", 0))
         if "error" in event:
-            self.errors.append(f"{step} failed: {event['error']}")
+            self.errors.append(f"{whose}{step} failed: {event['error']}")
         if "result" in event:
-            self.results.setdefault(step, []).append(event["result"])
+            self.results.setdefault(step, []).append(event["result"] | {"whose": whose})
             if step == "plan":
-                self._bars.update(self._task, total=sum(shard["texts"] for shard in event["result"]["shards"]) or None)
+                self._bars.update(
+                    self._task, completed=0, total=sum(shard["texts"] for shard in event["result"]["shards"]) or None
+                )
 
     def lines(self) -> Iterator[str]:
         for ingested in self.results.get("ingest", []):
@@ -38,11 +41,15 @@ class RunWatcher:
             yield f"Read {read}: {ingested['new']:,} new{''.join(others)}{hint}."
         for plan in self.results.get("plan", []):
             if not plan["shards"]:
-                yield plan["note"] or "Nothing was pending, so no model was loaded."
-            elif shards := [shard for shard in self.results.get("annotate", []) if shard["texts"]]:
+                yield plan["whose"] + (plan["note"] or "Nothing was pending, so no model was loaded.")
+            elif shards := [
+                shard
+                for shard in self.results.get("annotate", [])
+                if shard["texts"] and shard["whose"] == plan["whose"]
+            ]:
                 texts, seconds = (sum(shard[key] for shard in shards) for key in ("texts", "seconds"))
                 where = f"{plan['model']} on {shards[0]['hardware']}"
-                yield f"Annotated {plural(texts, 'text')} in {seconds:.1f} s with {where}."
+                yield f"{plan['whose']}Annotated {plural(texts, 'text')} in {seconds:.1f} s with {where}."
         for published in self.results.get("publish", []):
             yield from publish_lines(published)
 
@@ -52,7 +59,9 @@ def publish_lines(published: Mapping[str, Any]) -> Iterator[str]:
     if published["commit"]:
         link = "" if published["commit"] == published["destination"] else f" ({published['commit']})"
         yield f"Published {rows} to {published['destination']}{link}."
-        yield "Distribution: " + ", ".join(f"{value}: {count:,}" for value, count in published["distribution"].items())
+        for name, held in published["configs"].items():
+            counts = ", ".join(f"{value}: {count:,}" for value, count in held["distribution"].items())
+            yield f"Distribution{f' in {name}' * (len(published['configs']) > 1)}: {counts}"
     elif published["rows"]:
         yield f"No commit: {published['destination']} keeps its {rows}."
     yield from published["notes"]

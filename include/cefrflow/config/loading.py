@@ -43,6 +43,10 @@ class Config:
         return self.pipelines[name]
 
 
+def dataset_asset_name(pipeline: str) -> str:
+    return f"cefrflow/{pipeline}"
+
+
 def load_config(path: str | Path | None = None) -> Config:
     path = Path(path or os.environ.get(CONFIG_VARIABLE) or "cefrflow.yaml").expanduser().absolute()
     if not path.is_file():
@@ -72,18 +76,21 @@ def _check_place(pipeline: Pipeline, earlier: dict[str, Pipeline], path: Path) -
     where = f"{path}: pipelines.{pipeline.name}"
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", pipeline.name) or pipeline.name == UPKEEP_DAG:
         raise ConfigError(f"{where}: a name has only letters A to Z, digits, _ and -, and is not {UPKEEP_DAG}")
+    if dataset_asset_name(pipeline.name) in pipeline.triggered_by:
+        raise ConfigError(f"{where}.triggered_by: a pipeline cannot follow its own dataset")
     for other in earlier.values():
         if (other.publish.repo or other.folder) == (pipeline.publish.repo or pipeline.folder):
             raise ConfigError(f"{where}.publish: {other.name} publishes there already")
 
 
-def _validate(section: type[_Section], given: Any, path: Path, *parents: str) -> _Section:
+def _validate[Section: BaseModel](section: type[Section], given: Any, path: Path, *parents: str) -> Section:
     try:
         return section.model_validate(given, context=path.parent)
     except ValidationError as error:
         lines = []
         for fault in error.errors():
-            key = ".".join(map(str, (*parents, *fault["loc"]))) or "the file"
+            steps = (step for step in map(str, (*parents, *fault["loc"])) if not step.startswith(("<", "[")))
+            key = ".".join(steps) or "the file"
             said = _REWORDED.get(fault["type"], fault["msg"].removeprefix("Value error, "))
             lines.append(f"{path}: {key}: {'is given twice' if fault['input'] is _GIVEN_TWICE else said}")
         raise ConfigError("\n".join(lines)) from None

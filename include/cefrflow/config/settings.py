@@ -1,127 +1,20 @@
-"""Every key of cefrflow.yaml. Validation needs the file's folder as context, and makes each path absolute."""
+"""The keys of cefrflow.yaml, from its top down to a pipeline's."""
 
-import codecs
-import re
-from dataclasses import replace
-from pathlib import Path
+from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from croniter import croniter
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    TypeAdapter,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, field_validator, model_validator
 
-from cefrflow.annotators import ANNOTATORS
-from cefrflow.annotators.annotator import Annotator
-from cefrflow.checkpoints import as_folder
-from cefrflow.column_names import plain_name
+from cefrflow.config.branches import DEFAULT, Branch, BranchName, Listed, ListedAnnotator
+from cefrflow.config.sources import AnySource, Columns, HubSource, Source, SqlSource
+from cefrflow.config.values import Location, Name, RepoName, Section, Share
 from cefrflow.errors import ConfigError
-from cefrflow.levels import parse_band, parse_level
+from cefrflow.models.roles import plain_name
 
 NIGHTLY = "0 0 * * *"
 DEFAULT_HUB_CONNECTION = "huggingface_default"
-DateOrder = Literal["auto", "day_first", "month_first"]
-
-
-def _absolute(location: str, info: ValidationInfo) -> str:
-    return location.rstrip("/") if "://" in location else str(Path(info.context or ".", Path(location).expanduser()))
-
-
-def _annotator(given: Any, info: ValidationInfo) -> Annotator:
-    settings = {"kind": given} if isinstance(given, str) else given
-    if not isinstance(settings, dict) or str(settings.get("kind")) not in ANNOTATORS:
-        raise ValueError(f"kind must be one of {', '.join(ANNOTATORS)}")
-    keys = {key: value for key, value in settings.items() if key != "kind"}
-    try:
-        annotator = TypeAdapter(ANNOTATORS[settings["kind"]]).validate_python(keys)
-    except ConfigError as error:
-        raise ValueError(str(error)) from error
-    folders = {key: as_folder(keys[key], Path(info.context or ".")) for key in ("model", "base") if keys.get(key)}
-    if keys.get("calibration"):
-        folders["calibration"] = Path(_absolute(keys["calibration"], info))
-    return replace(annotator, **{key: str(folder) for key, folder in folders.items() if folder})  # type: ignore[arg-type]
-
-
-def _grade(label: str) -> str:
-    if parse_level(label) is None and parse_band(label) is None:
-        raise ValueError("must be a level from A1 to C2, or a band")
-    return label
-
-
-Name = Annotated[str, Field(min_length=1)]
-Location = Annotated[Name, AfterValidator(_absolute)]
-RepoName = Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")]
-Share = Annotated[float, Field(ge=0, le=1)]
-Labels = dict[Name, Annotated[Name, AfterValidator(_grade)]]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
-
-
-class Columns(Section):
-    text: Name | None = None
-    question: Name | None = None
-    label: Name | None = None
-    id: Name | None = None
-    date: Name | None = None
-    learner: Name | None = None
-
-
-class Source(Section):
-    path: Location | None = None
-    hub: RepoName | None = None
-    sql: Name | None = None
-    name: Name | None = None
-    license: Name | None = None
-    mirror: bool | None = None
-    columns: Columns | None = None
-    date_order: DateOrder = "auto"
-    encoding: Name | None = None
-    labels: Labels = {}
-    revision: Name | None = None
-    subset: Name | None = None
-    split: Name = "train"
-    connection: Name | None = None
-
-    @model_validator(mode="after")
-    def _is_of_one_kind(self) -> Self:
-        if sum(kind is not None for kind in (self.path, self.hub, self.sql)) != 1:
-            raise ValueError("give exactly one of path, hub and sql")
-        if (self.sql is None) != (self.connection is None):
-            raise ValueError("sql and connection go together")
-        if not self.hub and (stray := self.model_fields_set & {"revision", "subset", "split"}):
-            raise ValueError(f"{min(stray)} belongs to a hub source")
-        if re.search(r"\.zip/.*\{day\}", self.path or "", re.IGNORECASE):
-            raise ValueError("path: {day} cannot stand inside a ZIP")
-        return self
-
-    @field_validator("encoding")
-    @classmethod
-    def _is_known(cls, encoding: str | None) -> str | None:
-        try:
-            return encoding and codecs.lookup(encoding).name
-        except LookupError as error:
-            raise ValueError(str(error)) from error
-
-    @property
-    def learner_pattern(self) -> str | None:
-        """The end of the path, from the first folder or file name that holds the learner."""
-        found = re.search(r"[^/]*\{learner\}.*", self.path or "")
-        return found[0] if found else None
-
-    @property
-    def mirrors(self) -> bool:
-        return self.hub is not None if self.mirror is None else self.mirror
 
 
 class Publish(Section):
@@ -171,16 +64,22 @@ class PipelineSettings(Section):
 
     enabled: bool = True
     schedule: Name = NIGHTLY
-    sources: Annotated[list[Source], Field(min_length=1)]
+    triggered_by: list[Name] = []
+    sources: Annotated[list[AnySource], Field(min_length=1)]
     columns: Columns = Columns()
     keep: list[Name] = []
     split: Literal["sentences"] | None = None
     language: Annotated[str, Field(pattern=r"^([a-z]{2}|any)$")] | None = None
-    annotator: Annotated[Annotator, PlainValidator(_annotator)]
+    annotator: ListedAnnotator | None = None
+    annotators: dict[BranchName, ListedAnnotator] = {}
     shard_size: Annotated[int, Field(ge=1)] | None = None
     gate: Gate = Gate()
     publish: Publish = Publish()
     hub_connection: Name = DEFAULT_HUB_CONNECTION
+
+    @property
+    def listed(self) -> dict[str, Listed]:
+        return {DEFAULT: self.annotator} if self.annotator else self.annotators
 
     def columns_of(self, source: Source) -> Columns:
         return source.columns or self.columns
@@ -203,7 +102,11 @@ class PipelineSettings(Section):
                 raise ValueError("columns.id: ids are published, so the learner column cannot be the id")
         if len(set(kept)) < len(kept):
             raise ValueError("keep: a column is named twice")
-        if self.publish.shuffle and self.annotator.is_grader:
+        if bool(self.annotator) == bool(self.annotators):
+            raise ValueError("give either annotator, or annotators with a name for each")
+        if len({name.lower() for name in self.listed}) < len(self.listed):
+            raise ValueError("annotators: two names differ only in their capitals")
+        if self.publish.shuffle and all(each.annotator.is_grader for each in self.listed.values()):
             raise ValueError("publish.shuffle: only vector datasets are shuffled")
         return self
 
@@ -220,30 +123,54 @@ class Pipeline(PipelineSettings):
         return self.publish.folder or f"{self.store}/{self.name}/dataset"
 
     @property
-    def expected_language(self) -> str:
-        return self.language or self.annotator.usual_language
-
-    @property
-    def split_as(self) -> str | None:
-        """The language by whose rules answers are split, if they are."""
-        return self.expected_language if self.split else None
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.timezone)).date()
 
     @property
     def has_named_ids(self) -> bool:
         return any(self.columns_of(source).id for source in self.sources)
 
     @property
-    def publishes_text(self) -> bool:
-        return self.annotator.is_grader if self.publish.text is None else self.publish.text
+    def split_as(self) -> str | None:
+        """The language by whose rules answers are split, if any annotator needs it. Those that split choose."""
+        splitting = list(filter(self._splits, self.listed.values()))
+        usual = (each.annotator.usual_language for each in (*splitting, *self.listed.values()))
+        return (self.language or next((each for each in usual if each != "any"), "any")) if splitting else None
 
     @property
-    def shuffles(self) -> bool:
-        return not self.annotator.is_grader and self.publish.shuffle is not False
+    def branches(self) -> dict[str, Branch]:
+        return {
+            name: Branch(
+                name=name,
+                annotator=each.annotator,
+                split_as=self.split_as if self._splits(each) else None,
+                language=self.language or each.annotator.usual_language,
+                publishes_text=each.annotator.is_grader if self.publish.text is None else self.publish.text,
+                shuffles=not each.annotator.is_grader and self.publish.shuffle is not False,
+            )
+            for name, each in self.listed.items()
+        }
+
+    def branch(self, name: str | None = None) -> Branch:
+        """The name may be left out if there is only one."""
+        if name is None and len(self.listed) == 1:
+            (name,) = self.listed
+        if name not in self.listed:
+            which = f"no annotator {name}" if name else "several annotators"
+            raise ConfigError(f"{self.name} has {which}. Name one of {', '.join(self.listed)}.")
+        return self.branches[name]
+
+    def chosen(self, name: str | None) -> list[Branch]:
+        """That one, or with no name all."""
+        return [self.branch(name)] if name else list(self.branches.values())
+
+    def _splits(self, listed: Listed) -> bool:
+        return bool(self.split) if listed.splits is None else listed.splits
 
     def source_name(self, index: int) -> str:
         """Published in every row, so never taken from a path, which may hold a learner's name."""
         source = self.sources[index]
-        if given := source.name or source.hub:
+        if given := source.name or (isinstance(source, HubSource) and source.hub):
             return given
-        earlier = sum(not other.hub and bool(other.sql) == bool(source.sql) for other in self.sources[:index])
-        return ("database" if source.sql else "inbox") + (f"-{earlier + 1}" if earlier else "")
+        earlier = sum(type(other) is type(source) for other in self.sources[:index])
+        return ("database" if isinstance(source, SqlSource) else "inbox") + (f"-{earlier + 1}" if earlier else "")

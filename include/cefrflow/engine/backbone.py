@@ -15,11 +15,11 @@ from transformers import PreTrainedModel
 from cefrflow.engine import architectures
 from cefrflow.engine.attention import PACKED_ATTENTION, AttentionPlan, Planner, plan_attention
 from cefrflow.engine.hardware import Hardware
-from cefrflow.engine.packing import Pack, TokenIds, pack
+from cefrflow.engine.packing import Indices, Pack, TokenIds, pack
 from cefrflow.engine.precision import WideArithmetic, fast_arithmetic, place
 from cefrflow.errors import ModelError
 
-Pooling = Literal["mean", "last"]
+Pooling = Literal["mean", "first", "last"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Batch:
     inputs: dict[str, Any]
     paths: Tensor
     starts: Tensor
-    last_slots: Tensor
+    pooled_slots: Tensor  # of each text, the one token that is read unless the mean is
 
     @property
     def attention(self) -> AttentionPlan:
@@ -38,8 +38,13 @@ class Batch:
         return plan
 
     def mean(self, states: Tensor) -> Tensor:
-        """Over each text's tokens."""
-        return nn.functional.embedding_bag(self.paths, states.flatten(0, -2).float(), self.starts, mode="mean")
+        """Over each text's tokens. The kernel adds in float32, whatever their type."""
+        return nn.functional.embedding_bag(self.paths, states.flatten(0, -2), self.starts, mode="mean").float()
+
+
+def pooled_plainly(states: Tensor, pooling: Pooling) -> Tensor:
+    """Of one text's tokens."""
+    return states.mean(0) if pooling == "mean" else states[0 if pooling == "first" else -1]
 
 
 class _LayerReached(Exception):
@@ -91,8 +96,7 @@ class Backbone:
         """One text through Transformers' own code, in float32."""
         with WideArithmetic():
             output = self.model(input_ids=self.hardware.put(np.array([text])), output_hidden_states=True)
-        states: Tensor = output.hidden_states[self.layer][0].float()
-        return states[-1] if self.pooling == "last" else states.mean(0)
+        return pooled_plainly(output.hidden_states[self.layer][0].float(), self.pooling)
 
     @torch.inference_mode()
     def wide(self, text: TokenIds) -> Tensor:
@@ -110,7 +114,10 @@ class Backbone:
                 "attention_plan": planner(row, self.hardware, causal=self.shares_prefixes),
                 "use_cache": False,
             }
-        return Batch(row, inputs, *map(put, (row.paths, row.starts, row.last_slots)))
+        return Batch(row, inputs, *map(put, (row.paths, row.starts, self.pooled_slots(row))))
+
+    def pooled_slots(self, row: Pack) -> Indices:
+        return row.paths[row.starts] if self.pooling == "first" else row.last_slots
 
     def pool(self, batch: Batch) -> Tensor:
         with fast_arithmetic(self.hardware):
@@ -120,9 +127,9 @@ class Backbone:
         """In the caller's arithmetic."""
         with self._hooked, ExitStack() as savings:
             if self.pooling == "last" and self.shares_prefixes and self.blocks and self.layer == self.depth:
-                savings.enter_context(_only_for(batch.last_slots, self.blocks[-1].get_submodule("mlp")))
+                savings.enter_context(_only_for(batch.pooled_slots, self.blocks[-1].get_submodule("mlp")))
             states = self.states(batch, self.layer)
-        return states[batch.last_slots] if self.pooling == "last" else batch.mean(states)
+        return batch.mean(states) if self.pooling == "mean" else states[batch.pooled_slots]
 
     def means(self, batch: Batch, layers: list[int]) -> Tensor:
         """Texts x layers x width, from one pass. `layers` must rise."""

@@ -10,11 +10,11 @@ import numpy as np
 
 from cefrflow.engine import self_check
 from cefrflow.engine.hardware import Vectors
-from cefrflow.engine.packing import TokenIds, batch_end
+from cefrflow.engine.packing import TokenIds, in_batches
 from cefrflow.engine.recipe import Recipe
 from cefrflow.engine.served_models import choose_model
 from cefrflow.errors import ModelError
-from cefrflow.hub_client import with_retries
+from cefrflow.hub.client import with_retries
 
 _KEY_VARIABLE = "VLLM_API_KEY"
 _BATCH_TOKENS = 16_384
@@ -43,11 +43,7 @@ class Endpoint:
     def batches(
         self, texts: Sequence[TokenIds], later_tokens: int = 0, *, in_floats: bool = True
     ) -> Iterator[tuple[list[int], Vectors]]:
-        parts, start = [], 0
-        while start < len(texts):
-            end = batch_end(texts, start, self._budget, share_prefixes=False, same_length=False)
-            parts.append(list(range(start, end)))
-            start = end
+        parts = list(in_batches(texts, range(len(texts)), self._budget))
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
             try:
                 answers = threads.map(lambda rows: self._embed([texts[row] for row in rows]), parts)

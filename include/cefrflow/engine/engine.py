@@ -14,7 +14,7 @@ from cefrflow.engine import cpu, self_check
 from cefrflow.engine.compiling import Pace, Policy
 from cefrflow.engine.hardware import Hardware, Vectors, is_out_of_memory
 from cefrflow.engine.int8_fit import require_int8_suits
-from cefrflow.engine.packing import TokenIds, batch_end
+from cefrflow.engine.packing import TokenIds, in_batches
 from cefrflow.engine.recipe import Recipe
 from cefrflow.engine.runners import Ladder, Runner, runners_for
 from cefrflow.engine.streams import in_streams
@@ -99,12 +99,8 @@ class Engine:
         return sorted(rows, key=texts.__getitem__ if self.backbone.shares_prefixes else lambda row: -len(texts[row]))
 
     def divide(self, texts: Sequence[TokenIds], rows: list[int], budget: int) -> Iterator[list[int]]:
-        queue, start = [texts[row] for row in rows], 0
-        shares, same_length = self.backbone.shares_prefixes, not self.backbone.packs
-        while start < len(queue):
-            end = batch_end(queue, start, budget, share_prefixes=shares, same_length=same_length)
-            yield rows[start:end]
-            start = end
+        backbone = self.backbone
+        return in_batches(texts, rows, budget, share_prefixes=backbone.shares_prefixes, same_length=not backbone.packs)
 
     def _streams(self, runner: Runner, tokens: int) -> tuple[int, int]:
         """How many batches to work on at once, and their size.

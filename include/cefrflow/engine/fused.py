@@ -94,7 +94,7 @@ class Fused:
     def prepare(self, texts: Sequence[TokenIds]) -> Batch:
         batch = self.backbone.prepare(texts, self.planner)
         row, is_wide = batch.pack, (batch.pack.positions == 0) & self.widens_first
-        is_wide[row.last_slots] |= self.backbone.pooling == "last"
+        is_wide[self.backbone.pooled_slots(row)] |= self.backbone.pooling != "mean"
         return _FusedBatch(**vars(batch), wide_slots=self.backbone.hardware.put(np.flatnonzero(is_wide)))
 
     def pool(self, batch: Batch) -> Tensor:
@@ -116,9 +116,9 @@ class Fused:
                 few = wide.after(few, attended[slots])
             if self._is_read(block):
                 states = self._after(block, states, self._filled(attended))
-        if backbone.pooling == "last":
-            return self._normed(few[torch.searchsorted(slots, batch.last_slots)])
-        return batch.mean(self._normed(states[:count].float().index_copy_(0, slots, few)))
+        if backbone.pooling != "mean":
+            return self._normed(few[torch.searchsorted(slots, batch.pooled_slots)])
+        return batch.mean(self._normed(states[:count].index_copy_(0, slots, few.to(states.dtype))))
 
     def _after(self, block: Block, states: Tensor, attended: Tensor) -> Tensor:
         rows = self.most_rows or len(states)

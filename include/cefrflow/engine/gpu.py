@@ -4,8 +4,8 @@ import os
 
 import torch
 
+from cefrflow.engine.cards import visible_gpus
 from cefrflow.errors import ModelError
-from cefrflow.gpus import visible_gpus
 
 _USUAL_DEVICE = "CEFRFLOW_DEVICE"
 

@@ -7,9 +7,9 @@ from peft import LoraConfig, PeftModel, get_peft_model_state_dict, set_peft_mode
 from peft.tuners.lora import LoraLayer
 from transformers import PreTrainedModel
 
-from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine.weights import misfits, read_tensors, require_exact_fit
 from cefrflow.errors import ModelError
+from cefrflow.hub.checkpoints import Checkpoint
 
 _LOW_BITS = 0xFFFF  # of a float32, which bf16 lacks
 _GOLDEN = 40_503  # steps of this size spread evenly over those bits

@@ -1,6 +1,6 @@
 """Lays texts out as one flat row of tokens, with no padding and each shared prefix once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
@@ -48,11 +48,23 @@ def pack(texts: Sequence[TokenIds], *, share_prefixes: bool) -> Pack:
     return Pack(tokens[own], positions[own], paths, starts, lengths, shared)
 
 
-def batch_end(texts: Sequence[TokenIds], start: int, budget: int, *, share_prefixes: bool, same_length: bool) -> int:
-    """Where the batch that begins at `start` ends. A text longer than the budget goes alone."""
-    used = len(texts[start])
-    for end in range(start + 1, len(texts)):
-        used += len(texts[end]) - (common_prefix(texts[end - 1], texts[end]) if share_prefixes else 0)
-        if used > budget or (same_length and len(texts[end]) != len(texts[start])):
-            return end
-    return len(texts)
+def in_batches(
+    texts: Sequence[TokenIds],
+    rows: Iterable[int],
+    budget: int,
+    *,
+    share_prefixes: bool = False,
+    same_length: bool = False,
+) -> Iterator[list[int]]:
+    """`rows` of `texts`, in their order, filled to a budget of tokens. A text longer than that goes alone."""
+    batch: list[int] = []
+    used = 0
+    for row in rows:
+        text, before = texts[row], texts[batch[-1]] if batch else []
+        used += len(text) - (common_prefix(before, text) if share_prefixes else 0)
+        if batch and (used > budget or (same_length and len(text) != len(before))):
+            yield batch
+            batch, used = [], len(text)
+        batch.append(row)
+    if batch:
+        yield batch

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from transformers import PreTrainedConfig
 
-from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine import architectures, self_check
 from cefrflow.engine.backbone import Backbone, Pooling
 from cefrflow.engine.hardware import Hardware, Vectors
@@ -14,6 +13,7 @@ from cefrflow.engine.packing import TokenIds
 from cefrflow.engine.tokenizing import Tokenizer
 from cefrflow.engine.weights import load_weights, read_config
 from cefrflow.errors import ModelError
+from cefrflow.hub.checkpoints import Checkpoint
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,7 +38,7 @@ class Disagreement(ModelError):
     """The fast path and the plain one differ."""
 
 
-def load_proven(load: Callable[[Hardware], _Loaded], device: str = "auto", precision: str = "auto") -> _Loaded:
+def load_proven[Loaded](load: Callable[[Hardware], Loaded], device: str = "auto", precision: str = "auto") -> Loaded:
     """`auto` means the fastest precision that agrees, so a model that bf16 cannot hold gets a try in fp32."""
     hardware = Hardware.choose(device, precision)
     try:

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine.recipe import Recipe
 from cefrflow.engine.weights import read_tensors
 from cefrflow.errors import ModelError, some
+from cefrflow.hub.checkpoints import Checkpoint
 
 _ADAPTER_FILE = "adapter_model.safetensors"
 

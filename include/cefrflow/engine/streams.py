@@ -11,14 +11,14 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
-def in_streams(
-    work: Callable[[_Item], _Result], items: Iterable[_Item], streams: int, *, divide_cores: bool
-) -> Generator[_Result, None, None]:
+def in_streams[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], streams: int, *, divide_cores: bool
+) -> Generator[Result, None, None]:
     """One stream is the caller's own thread."""
     if streams == 1:
         yield from map(work, items)
         return
-    cores, started = torch.get_num_threads(), deque[Future[_Result]]()
+    cores, started = torch.get_num_threads(), deque[Future[Result]]()
     share = max(1, cores // streams) if divide_cores else cores
     threads = ThreadPoolExecutor(streams, initializer=_use_threads, initargs=(share,))
     try:

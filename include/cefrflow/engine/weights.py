@@ -12,9 +12,9 @@ from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel
 from transformers.utils import logging
 
-from cefrflow.checkpoints import Checkpoint
 from cefrflow.engine.hardware import Hardware
 from cefrflow.errors import ModelError, some
+from cefrflow.hub.checkpoints import Checkpoint
 
 # What sits on top of the last hidden state, and so cannot change it.
 _TASK_HEAD = re.compile(
@@ -54,18 +54,41 @@ def skeleton(config: PreTrainedConfig) -> PreTrainedModel:
 def load_weights(
     checkpoint: Checkpoint, config: PreTrainedConfig, hardware: Hardware, tensors: dict[str, torch.Tensor] | None = None
 ) -> PreTrainedModel:
-    """The model on the CPU, from `tensors` if given. Its attention is eager, the only kind that has every feature."""
+    """The model on the CPU, from `tensors` if given."""
+    dtype = torch.float32 if hardware.weight_type == torch.float32 else "auto"
+    model, report = load_pretrained(type(skeleton(config)), checkpoint, config, dtype, tensors)
+    require_exact_fit(
+        checkpoint.name,
+        missing=[key for key in report["missing_keys"] if not key.startswith("pooler.")],
+        unused=[key for key in report["unexpected_keys"] if not _TASK_HEAD.match(key)],
+        misshapen=[key for key, *_ in report["mismatched_keys"]],
+    )
+    if hardware.widens and model.dtype != torch.bfloat16:
+        raise hardware.too_large(
+            f"The weights of {checkpoint.name} are not in bf16, as its config says, and do not fit"
+        )
+    return model
+
+
+def load_pretrained(
+    kind: Any,
+    checkpoint: Checkpoint,
+    config: PreTrainedConfig,
+    dtype: Any,
+    tensors: dict[str, torch.Tensor] | None = None,
+) -> tuple[PreTrainedModel, dict[str, Any]]:
+    """With Transformers' report of the weights that did not fit. Attention is eager, which alone has every feature."""
     source: dict[str, Any] = {"state_dict": tensors} if tensors else {"use_safetensors": True}
-    folder = None if tensors else checkpoint.folder(weights=True)
     config.dtype = None  # so that "auto" follows the stored weights, which a config can misstate
     try:
         with quiet():
-            loaded: Any = type(skeleton(config)).from_pretrained(
-                folder,
+            model, report = kind.from_pretrained(
+                None if tensors else checkpoint.folder(weights=True),
                 config=config,
-                dtype=torch.float32 if hardware.weight_type == torch.float32 else "auto",
+                dtype=dtype,
                 attn_implementation="eager",
                 use_kernels=False,  # or it would fetch code from the Hub
+                trust_remote_code=False,
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,
                 **source,
@@ -74,19 +97,7 @@ def load_weights(
         raise ModelError(
             f"The weights of {checkpoint.name} cannot be read. They must be whole, and in safetensors format: {error}"
         ) from error
-    model: PreTrainedModel = loaded[0]
-    require_exact_fit(
-        checkpoint.name,
-        missing=[key for key in loaded[1]["missing_keys"] if not key.startswith("pooler.")],
-        unused=[key for key in loaded[1]["unexpected_keys"] if not _TASK_HEAD.match(key)],
-        misshapen=[key for key, *_ in loaded[1]["mismatched_keys"]],
-    )
-    if hardware.widens and model.dtype != torch.bfloat16:
-        raise hardware.too_large(
-            f"The weights of {checkpoint.name} are not in bf16, as its config says, and do not fit"
-        )
-    model.eval().requires_grad_(False)
-    return model
+    return model.eval().requires_grad_(False), report
 
 
 def misfits(slots: dict[str, torch.Tensor], tensors: dict[str, torch.Tensor]) -> dict[str, list[str]]:

@@ -1,1 +1,1 @@
-"""A dataset's files, and the places that they go to. Knows nothing of the store."""
+"""From results to a dataset: the gate, the files, the card, and the places that they go to."""

@@ -76,6 +76,6 @@ def _sections(lines: list[str]) -> list[str]:
     """For each line, the start of the heading above it. The rest of a heading may name the pipeline or a column."""
     sections = [""]
     for line in lines:
-        heading = re.match(r"# |## \w+", line)
+        heading = re.match(r"# |## \S+", line)
         sections.append(heading[0] if heading else sections[-1])
     return sections[1:]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cefrflow.publishing.card import render_card
 from cefrflow.publishing.card_merging import with_owners_additions
-from cefrflow.publishing.manifest import CARD, MANIFEST, OUR_DATA_FILE, PLOT_OF_DAYS, PLOT_OF_TOTALS, Manifest
+from cefrflow.publishing.manifest import CARD, FORMAT_VERSION, MANIFEST, OUR_DATA_FILE, Manifest, Subset
 from cefrflow.publishing.plots import draw_plots
 
 
@@ -48,7 +48,7 @@ class Destination(ABC):
     def download(self, head: Head, path: str, folder: Path) -> Path: ...
 
     @abstractmethod
-    def data_files(self, manifest: Manifest) -> str | list[str]:
+    def data_files(self, subset: Subset) -> str | list[str]:
         """How the card names the data."""
 
     @abstractmethod
@@ -70,18 +70,18 @@ class Destination(ABC):
 
         `others` are files outside the manifest to replace, or with None to delete.
         """
-        ours = render_card(manifest, self.data_files(manifest))
-        described = draw_plots(manifest) | {
+        ours = render_card(manifest, self.data_files)
+        described = {path: plot for subset in manifest.configs for path, plot in draw_plots(subset).items()} | {
             CARD: self._card(parent, ours, built / "old"),
-            MANIFEST: manifest.model_copy(update={"card": ours}).model_dump_json(),
+            MANIFEST: manifest.model_copy(update={"card": ours, "format": FORMAT_VERSION}).model_dump_json(),
         }
         for path, content in described.items():
             (built / path).parent.mkdir(exist_ok=True)
             (built / path).write_text(content, encoding="utf-8")
         add = {path: file for path, file in (others or {}).items() if file}
         add |= {path: built / path for path in (*sorted(set(manifest.paths) - parent.paths), *described)}
-        listed = parent.manifest.paths if parent.manifest else []
-        superseded = parent.paths.intersection([*listed, PLOT_OF_TOTALS, PLOT_OF_DAYS, *(others or ())])
+        listed = [*parent.manifest.paths, *parent.manifest.plots] if parent.manifest else []
+        superseded = parent.paths.intersection([*listed, *(others or ())])
         return self.commit(parent, add, sorted(superseded.difference(manifest.paths, add)), message)
 
     def _card(self, parent: Head, ours: str, folder: Path) -> str:
@@ -89,6 +89,6 @@ class Destination(ABC):
             return ours
         old = parent.manifest
         # Format 1 did not keep the card that it wrote, so that one is made again.
-        written = (old.card or render_card(old, self.data_files(old))) if old else ours
+        written = (old.card or render_card(old, self.data_files)) if old else ours
         found = self.download(parent, CARD, folder).read_text(encoding="utf-8-sig", errors="replace")
         return with_owners_additions(ours, written, found)

@@ -11,10 +11,10 @@ from secrets import token_hex
 import fsspec
 from filelock import FileLock
 
-from cefrflow.hub_client import Outpaced
+from cefrflow.hub.client import Outpaced
 from cefrflow.publishing.destination import Destination, Head
 from cefrflow.publishing.lease import Lease
-from cefrflow.publishing.manifest import MANIFEST, PLOTS, Manifest, read_manifest
+from cefrflow.publishing.manifest import MANIFEST, PLOTS, Subset, read_manifest
 
 
 class Folder(Destination):
@@ -56,8 +56,8 @@ class Folder(Destination):
             raise Outpaced from error
         return folder / path
 
-    def data_files(self, manifest: Manifest) -> list[str]:
-        return manifest.paths
+    def data_files(self, subset: Subset) -> list[str]:
+        return subset.paths
 
     def commit(self, parent: Head, add: dict[str, Path], delete: list[str], message: str) -> str:
         with self._turn() as require_turn:

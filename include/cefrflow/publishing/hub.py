@@ -7,12 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, RepoFile, errors, get_token
-from huggingface_hub.utils.tqdm import disable_progress_bars
+from huggingface_hub.utils import disable_progress_bars
 
 from cefrflow.errors import LOG_IN, PublishError
-from cefrflow.hub_client import Outpaced, hub_api
+from cefrflow.hub.client import Outpaced, hub_api
 from cefrflow.publishing.destination import Destination, Head
-from cefrflow.publishing.manifest import CARD, DATA_PATTERN, MANIFEST, Manifest, read_manifest
+from cefrflow.publishing.manifest import CARD, MANIFEST, Subset, data_folder, read_manifest
 
 
 class HubRepo(Destination):
@@ -45,8 +45,8 @@ class HubRepo(Destination):
             )
         return Path(str(saved))
 
-    def data_files(self, manifest: Manifest) -> str:
-        return DATA_PATTERN  # a list would cost each reader a request for every file
+    def data_files(self, subset: Subset) -> str:
+        return f"{data_folder(subset.name)}/*/part-*.parquet"  # a list would cost each reader a request for every file
 
     def commit(self, parent: Head, add: dict[str, Path], delete: list[str], message: str) -> str:
         with self._explained():

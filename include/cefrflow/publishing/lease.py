@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import count
 from typing import Any, Self
 
-from cefrflow.hub_client import Outpaced
+from cefrflow.hub.client import Outpaced
 
 # A holder that has been silent this long is taken for dead.
 _SILENT_SECONDS = 30.0

@@ -1,22 +1,22 @@
 """cefrflow.json: whose a dataset is, which files it has, and what they hold. The card is made from it alone."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from datetime import date
-from pathlib import PurePosixPath
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, ValidationError, computed_field, field_serializer
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
+from cefrflow.config.branches import DEFAULT, BranchName
 from cefrflow.errors import PublishError
-from cefrflow.marks import Mark
+from cefrflow.models.provenance import model_label
+from cefrflow.store.marks import Mark
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST, CARD = "cefrflow.json", "README.md"
-DATA_PATTERN = "data/*/part-*.parquet"
-OUR_DATA_FILE = r"data/\w+/part-([\d-]+-)?\d{5}-[0-9a-f]{12}\.parquet"
+OUR_DATA_FILE = r"data/([\w-]+/)?\w+/part-([\d-]+-)?\d{5}-[0-9a-f]{12}\.parquet"
 PLOTS = "plots"
-PLOT_OF_TOTALS, PLOT_OF_DAYS = f"{PLOTS}/cefrflow-totals.svg", f"{PLOTS}/cefrflow-days.svg"
 SHUFFLED = "shuffled"
 NO_VALUE = "none"
 
@@ -46,7 +46,6 @@ class Column(BaseModel):
 
 
 class About(BaseModel):
-    pipeline: str
     kind: str
     fingerprint: str
     models: list[dict[str, str]]
@@ -57,26 +56,18 @@ class About(BaseModel):
     licenses: dict[str, list[str]]
     language: str = "any"
 
-
-class Owner(BaseModel):
-    store: str
-    key: str  # which secret the store's marks are keyed by. It is not that secret
-    counter: int
-    ticket: str  # two copies of a store can reach the same count, but not the same ticket
+    @property
+    def label(self) -> str:
+        return model_label(self.models[0]["name"], self.models[0]["revision"])
 
 
-class Manifest(BaseModel):
-    format: int = FORMAT_VERSION
+class Subset(BaseModel):
+    """One annotator's rows: what `datasets` calls a config."""
+
+    name: BranchName
     about: About
     columns: list[Column]
     files: list[DataFile]
-    owner: Owner | None = None  # format 1 has none
-    erased: dict[str, list[Mark]] = {}  # by an owner's `key`
-    card: str = ""  # as cefrflow wrote it. Whatever else the card holds is its owner's
-
-    @field_serializer("format")
-    def _as_written(self, _read: int) -> int:
-        return FORMAT_VERSION
 
     @property
     def rows(self) -> int:
@@ -87,19 +78,17 @@ class Manifest(BaseModel):
         return [file.path for file in self.files]
 
     @property
-    def size(self) -> int:
-        return self.size_beyond(())
+    def is_split(self) -> bool:
+        return any(column.name == "document_id" for column in self.columns)
 
-    def size_beyond(self, paths: Collection[str]) -> int:
-        return sum(file.size for file in self.files if file.path not in paths)
-
-    @computed_field  # type: ignore[prop-decorator]
     @property
     def plots(self) -> list[str]:
+        """Of the totals, and then of the days."""
         if not self.total("values").keys() - {NO_VALUE}:
             return []
         days = {day for file in self.files for day in file.values_by_day}
-        return [PLOT_OF_TOTALS, PLOT_OF_DAYS] if len(days) > 1 else [PLOT_OF_TOTALS]
+        stem = f"{PLOTS}/cefrflow" + f"-{self.name}" * (self.name != DEFAULT)
+        return [f"{stem}-totals.svg", f"{stem}-days.svg"][: 1 + (len(days) > 1)]
 
     def total(self, counted: str) -> dict[str, int]:
         total: Counter[str] = Counter()
@@ -108,16 +97,65 @@ class Manifest(BaseModel):
         return dict(sorted(total.items()))
 
 
+class Owner(BaseModel):
+    store: str
+    key: str  # which secret the store's marks are keyed by. It is not that secret
+    counter: int
+    ticket: str  # two copies of a store can reach the same count, but not the same ticket
+
+
+class Manifest(BaseModel):
+    format: Annotated[int, Field(le=FORMAT_VERSION)] = FORMAT_VERSION
+    pipeline: str
+    configs: list[Subset]
+    owner: Owner | None = None  # format 1 has none
+    erased: dict[str, list[Mark]] = {}  # by an owner's `key`
+    card: str = ""  # as cefrflow wrote it. Whatever else the card holds is its owner's
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_configs(cls, saved: Any) -> Any:
+        """Formats 1 and 2 describe their one config at the top."""
+        if not (isinstance(saved, dict) and isinstance(saved.get("about"), dict)):
+            return saved
+        return saved | {"pipeline": saved["about"].get("pipeline"), "configs": [saved | {"name": DEFAULT}]}
+
+    def config(self, name: str) -> Subset | None:
+        return next((subset for subset in self.configs if subset.name == name), None)
+
+    @property
+    def rows(self) -> int:
+        return sum(subset.rows for subset in self.configs)
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for subset in self.configs for path in subset.paths]
+
+    @property
+    def plots(self) -> list[str]:
+        return [path for subset in self.configs for path in subset.plots]
+
+    @property
+    def size(self) -> int:
+        return self.size_beyond(())
+
+    def size_beyond(self, paths: Collection[str]) -> int:
+        return sum(file.size for subset in self.configs for file in subset.files if file.path not in paths)
+
+
+def data_folder(config: str) -> str:
+    return "data" if config == DEFAULT else f"data/{config}"
+
+
 def is_loaded(path: str) -> bool:
-    """On the Hub, a reader gets every file that matches the pattern, whoever put it there."""
-    return PurePosixPath(f"/{path}").match(f"/{DATA_PATTERN}")
+    """On the Hub, a reader gets every file that matches a config's pattern, whoever put it there."""
+    return bool(re.fullmatch(r"data/([^/]+/){1,2}part-[^/]*\.parquet", path))
 
 
 def read_manifest(content: bytes, place: str) -> Manifest:
     try:
-        manifest = Manifest.model_validate_json(content)
+        return Manifest.model_validate_json(content)
     except ValidationError:
-        manifest = None
-    if manifest is None or manifest.format > FORMAT_VERSION:
-        raise PublishError(f"{MANIFEST} in {place} is damaged, or from a newer cefrflow. Restore it, or upgrade.")
-    return manifest
+        raise PublishError(
+            f"{MANIFEST} in {place} is damaged, or from a newer cefrflow. Restore it, or upgrade."
+        ) from None

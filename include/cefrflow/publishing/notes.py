@@ -4,7 +4,7 @@ import math
 
 from cefrflow.errors import some
 from cefrflow.publishing.destination import Head
-from cefrflow.publishing.manifest import NO_VALUE, Manifest, is_loaded
+from cefrflow.publishing.manifest import NO_VALUE, Subset, is_loaded
 from cefrflow.wording import size
 
 _LARGE_BYTES = 500_000_000
@@ -12,7 +12,7 @@ _FEWEST_ROWS = 30
 _LEAST_SHIFT = 0.15
 
 
-def shift_note(old: Manifest | None, new: Manifest) -> str | None:
+def shift_note(old: Subset | None, new: Subset) -> str | None:
     """Compares the added rows with the earlier ones, or after a model change, all with all."""
     if old is None or old.about.kind != new.about.kind:
         return None
@@ -37,11 +37,11 @@ def shift_note(old: Manifest | None, new: Manifest) -> str | None:
     return f"The distribution of {new.about.counted_column} has shifted. It was {was}. The new rows have {now}."
 
 
-def shuffle_note(manifest: Manifest) -> str | None:
-    if not manifest.about.shuffled or manifest.size < _LARGE_BYTES:
+def shuffle_note(subset: Subset) -> str | None:
+    if not subset.about.shuffled or (total := sum(file.size for file in subset.files)) < _LARGE_BYTES:
         return None
     return (
-        f"One new row changes the whole shuffled order, so each night with new text uploads {size(manifest.size)}. "
+        f"One new row changes the whole shuffled order, so each night with new text uploads {size(total)}. "
         "With publish.shuffle set to false, a night uploads about what it added."
     )
 

@@ -4,29 +4,21 @@ from datetime import date
 from hashlib import file_digest
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
-from cefrflow.publishing.manifest import NO_VALUE, SHUFFLED, DataFile
+from cefrflow.publishing.manifest import NO_VALUE, SHUFFLED, DataFile, data_folder
 
 # The Hub's viewer reads a whole row group, and fails above 300 MB.
 _ROWS_PER_GROUP = 1000
-_SHUFFLE_SEED = 42
 
 
-def shuffled_order(count: int) -> NDArray[np.int64]:
-    """The order of `datasets.Dataset.shuffle(seed=42)`. pandas and polars each shuffle differently."""
-    return np.random.default_rng(_SHUFFLE_SEED).permutation(count)
-
-
-def write_part(table: pa.Table, folder: Path, *, group: str, number: int, counted: str) -> DataFile:
+def write_part(table: pa.Table, folder: Path, number: int, *, config: str, group: str, counted: str) -> DataFile:
     vectors = [field.name for field in table.schema if pa.types.is_fixed_size_list(field.type)]
     draft = folder / "draft.parquet"
     pq.write_table(
-        table.cast(pa.schema(map(_as_first_written, table.schema))).combine_chunks(),
+        table.cast(pa.schema(map(_as_first_written, table.schema), table.schema.metadata)).combine_chunks(),
         draft,
         row_group_size=_ROWS_PER_GROUP,
         compression="zstd",
@@ -39,7 +31,7 @@ def write_part(table: pa.Table, folder: Path, *, group: str, number: int, counte
         content_hash = file_digest(content, "sha256").hexdigest()[:12]
     # A folder for each year, since the Hub allows 10,000 files in one.
     stem = f"{SHUFFLED}/part" if group == SHUFFLED else f"{group[:4]}/part-{group}"
-    path = f"data/{stem}-{number:05}-{content_hash}.parquet"
+    path = f"{data_folder(config)}/{stem}-{number:05}-{content_hash}.parquet"
     (folder / path).parent.mkdir(parents=True, exist_ok=True)
     written = draft.replace(folder / path)
     counts = {

@@ -1,24 +1,24 @@
 """Reads a published dataset, and takes rows or columns out of its own files. It needs no store, model or gate."""
 
 from collections.abc import Collection, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from cefrflow.annotators.annotator import fixed_lists
 from cefrflow.errors import PublishError
-from cefrflow.marks import SENTENCE_SUFFIX
+from cefrflow.models.annotator import fixed_lists
 from cefrflow.publishing.destination import Destination, Head
-from cefrflow.publishing.manifest import SHUFFLED, DataFile, Manifest
-from cefrflow.publishing.parquet import shuffled_order, write_part
+from cefrflow.publishing.manifest import SHUFFLED, DataFile, Manifest, Subset
+from cefrflow.publishing.ordering import cut_at, even_ends, shuffled
+from cefrflow.publishing.parquet import write_part
 from cefrflow.publishing.spill import Spill
+from cefrflow.store.marks import SENTENCE_SUFFIX
+from cefrflow.store.spool import Spool
 
-_VECTOR = "hidden_vector"
 ROWS = pl.Schema(
     {
         "path": pl.String,
@@ -60,18 +60,20 @@ class Copy:
         document = pl.coalesce("document_id", pl.col("id").str.replace(SENTENCE_SUFFIX, ""))
         return rows.with_columns(path=pl.lit(path), document_id=document)
 
-    def without(self, manifest: Manifest, rows: pl.DataFrame, columns: Collection[str] = ()) -> Manifest:
+    def without(self, subset: Subset, rows: pl.DataFrame | None = None, columns: Collection[str] = ()) -> Subset:
         """Less `rows`, by their `path` and `id`, and less those columns. New files are written under `scratch`."""
-        files: list[DataFile] = []
-        there = [file for file in manifest.files if file.path in self.head.paths]
+        rows, files = pl.DataFrame(schema=ROWS) if rows is None else rows, list[DataFile]()
+        there = [file for file in subset.files if file.path in self.head.paths]
         # One row fewer changes the whole shuffled order.
         for _, together in groupby(there, lambda file: SHUFFLED if file.group == SHUFFLED else file.path):
             old = list(together)
             ids = rows.filter(pl.col("path").is_in([file.path for file in old]))["id"]
-            changes = len(ids) or columns
-            files += self._rewritten(old, ids, columns, manifest.about.counted_column) if changes else old
-        described = [column for column in manifest.columns if column.name not in columns]
-        return manifest.model_copy(update={"files": files, "columns": described})
+            files += self._rewritten(subset, old, ids, columns) if len(ids) or columns else old
+        described = [column for column in subset.columns if column.name not in columns]
+        return subset.model_copy(update={"files": files, "columns": described})
+
+    def less_rows(self, manifest: Manifest, rows: pl.DataFrame) -> Manifest:
+        return manifest.model_copy(update={"configs": [self.without(subset, rows) for subset in manifest.configs]})
 
     def thinned(self, path: str, ids: pl.Series) -> Path | None:
         """A file that is not in the manifest, less those rows. None if none is left: an empty file does not load."""
@@ -81,28 +83,30 @@ class Copy:
         return thinned if len(table) else None
 
     def _rewritten(
-        self, old: list[DataFile], ids: pl.Series, columns: Collection[str], counted: str
+        self, subset: Subset, old: list[DataFile], ids: pl.Series, columns: Collection[str]
     ) -> Iterator[DataFile]:
         names = [name for name in pq.read_schema(self.file(old[0].path)).names if name not in columns]
-        with Spill(self.scratch) as vectors:
-            tables = []
-            for file in old:
-                table = _less(pq.read_table(self.file(file.path), columns=names), ids)
-                if _VECTOR in names:
-                    vectors.append(table[_VECTOR].combine_chunks())
-                tables.append(table.select([name for name in names if name != _VECTOR]))
-            rows = pa.concat_tables(tables)
-            order = np.arange(len(rows))
-            if old[0].group == SHUFFLED:
-                order = pc.sort_indices(rows["id"]).to_numpy()[shuffled_order(len(rows))]
-            for file, chosen in zip(old, np.split(order, np.cumsum([file.rows for file in old])), strict=False):
-                if len(chosen):
-                    part = rows.take(chosen)
-                    if _VECTOR in names:
-                        part = part.add_column(
-                            names.index(_VECTOR), _VECTOR, fixed_lists(vectors.take(chosen.tolist()))
-                        )
-                    yield write_part(part, self.scratch, group=file.group, number=file.number, counted=counted)
+        tables = (_less(pq.read_table(self.file(file.path), columns=names), ids) for file in old)
+        place = {"config": subset.name, "group": old[0].group, "counted": subset.about.counted_column}
+        for file, table in zip(
+            old, self._reshuffled(tables, len(old)) if old[0].group == SHUFFLED else tables, strict=False
+        ):
+            if len(table):
+                yield write_part(table, self.scratch, file.number, **place)
+
+    def _reshuffled(self, tables: Iterator[pa.Table], count: int) -> Iterator[pa.Table]:
+        first, rows = next(tables), Spool()
+        schema = first.schema
+        wide = [field.name for field in schema if pa.types.is_fixed_size_list(field.type)][:1]
+        with Spill(self.scratch) as spill:
+            for table in chain([first], tables):
+                numbers = [pl.Series(name, spill.append(table[name].combine_chunks())) for name in wide]
+                rows.add(pl.DataFrame(table.drop_columns(wide)).with_columns(numbers))
+            for _, some in cut_at(shuffled(rows), even_ends(rows.height, count)):
+                vectors = {name: fixed_lists(spill.take(some[name].to_numpy())) for name in wide}
+                yield pa.table([vectors.get(name, some[name].to_arrow()) for name in schema.names], schema.names).cast(
+                    schema
+                )
 
 
 def _less(table: pa.Table, ids: pl.Series) -> pa.Table:

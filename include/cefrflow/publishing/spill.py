@@ -1,7 +1,6 @@
 """Float rows parked on disk, so that a dataset of any size can be reordered in bounded memory."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Self
@@ -16,7 +15,7 @@ class Spill:
 
     def __init__(self, folder: Path) -> None:
         self._file = TemporaryFile(dir=folder)  # noqa: SIM115 - closed by __exit__
-        self._width = 0
+        self._width = self._count = 0
 
     def __enter__(self) -> Self:
         return self
@@ -24,16 +23,17 @@ class Spill:
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
-    def append(self, lists: pa.Array) -> None:
-        if len(lists):
+    def append(self, lists: pa.Array | None) -> NDArray[np.int64]:
+        """Returns the numbers by which they are taken."""
+        first = self._count
+        if lists is not None and len(lists):
             rows = lists.flatten().to_numpy(zero_copy_only=False).reshape(len(lists), -1)
-            self._width = rows.shape[1]
+            self._width, self._count = rows.shape[1], first + len(rows)
             self._file.write(rows.data)
+        return np.arange(first, self._count)
 
-    def take(self, rows: Iterable[int]) -> NDArray[np.float32]:
+    def take(self, numbers: NDArray[np.int64]) -> NDArray[np.float32]:
         self._file.flush()
-        numbers, size = list(rows), self._width * 4
-        taken = np.empty((len(numbers), self._width), np.float32)
-        for row, number in zip(taken, numbers, strict=True):
-            os.preadv(self._file.fileno(), [row.data], number * size)
-        return taken
+        descriptor, size = self._file.fileno(), self._width * 4
+        taken = b"".join([os.pread(descriptor, size, start) for start in (numbers * size).tolist()])
+        return np.frombuffer(taken, np.float32).reshape(len(numbers), self._width)

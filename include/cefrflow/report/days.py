@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import groupby
 
-from cefrflow.pipeline.summary import Day
+from cefrflow.report.summary import Day
 
 _DAYS_A_SHEET = 53 * 7
 _MOST_SHEETS = 12

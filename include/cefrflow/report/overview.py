@@ -8,10 +8,11 @@ from deltalake.exceptions import DeltaError
 from cefrflow.config.loading import Config
 from cefrflow.config.settings import Pipeline
 from cefrflow.errors import CefrflowError
-from cefrflow.pipeline.counting import current_summary
 from cefrflow.report.rendering import render
 from cefrflow.report.standing import Counted, Scheduler, Standing, standing_of
+from cefrflow.report.summary import current_summary
 from cefrflow.report.verdict import WORST_FIRST, Verdict, verdict_on
+from cefrflow.store.store import Outdated, viewable
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ def cards(config: Config, names: Iterable[str], look_at: Callable[[Pipeline], St
         try:
             standing = look_at(config.pipeline(name))
             found.append(Card(name, verdict_on(standing), standing))
+        except Outdated as error:
+            found.append(Card(name, Verdict("idle", "Waiting for its upgrade", str(error))))
         except (CefrflowError, OSError, DeltaError) as error:
             headline = "A mistake in the config" if name in config.mistakes else "The store cannot be read"
             found.append(Card(name, Verdict("bad", headline, str(error))))
@@ -35,7 +38,8 @@ def cards(config: Config, names: Iterable[str], look_at: Callable[[Pipeline], St
 
 
 def without_airflow(pipeline: Pipeline) -> Standing:
-    return standing_of(pipeline, Counted(current_summary(pipeline, save=False)), Scheduler())
+    with viewable(pipeline) as pipeline:
+        return standing_of(pipeline, Counted(current_summary(pipeline, save=False)), Scheduler())
 
 
 def report_file(shown: list[Card]) -> str:

@@ -18,18 +18,29 @@ class Run:
 
     @property
     def kind(self) -> str:
-        kind = self.id.partition("__")[0]
-        return kind if kind in ("scheduled", "backfill") else "manual"
+        kind = self.id.partition("_")[0]
+        return kind if kind in ("scheduled", "backfill", "asset") else "manual"
 
     @property
     def error(self) -> str | None:
-        return next((f"{entry.step}: {entry.error}" for entry in self.entries if entry.error), None)
+        return next(
+            (
+                f"{' '.join(filter(None, (entry.annotator, entry.step)))}: {entry.error}"
+                for entry in self.entries
+                if entry.error
+            ),
+            None,
+        )
 
     @property
     def texts_per_minute(self) -> float | None:
         """While a model was running, for one shard at a time."""
         seconds = self.total("annotate", "seconds")
         return 60 * self.total("annotate", "texts") / seconds if seconds else None
+
+    def of(self, annotator: str | None) -> "Run":
+        """With only that annotator's steps."""
+        return replace(self, entries=[entry for entry in self.entries if entry.annotator == annotator])
 
     def results(self, step: Step) -> list[dict[str, Any]]:
         return [entry.result for entry in self.entries if entry.step == step and entry.result]

@@ -6,9 +6,9 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from cefrflow.config.settings import Pipeline
-from cefrflow.pipeline.last_publish import LastPublish, last_publish
-from cefrflow.pipeline.summary import Summary
+from cefrflow.publishing.memory import LastPublish, last_built, last_publish
 from cefrflow.report.runs import Run, merge_runs
+from cefrflow.report.summary import Summary
 from cefrflow.store.journal import Journal
 from cefrflow.store.store import Store
 
@@ -36,6 +36,7 @@ class Standing:
     counted: Counted
     runs: list[Run]
     published: LastPublish | None
+    changes: dict[str, str]  # of each annotator's grades, when its model last changed
     scheduler: Scheduler
     now: datetime
 
@@ -52,4 +53,6 @@ class Standing:
 def standing_of(pipeline: Pipeline, counted: Counted, scheduler: Scheduler) -> Standing:
     runs = merge_runs(Journal(pipeline).latest_runs(RUNS_SHOWN), scheduler.runs)[:RUNS_SHOWN]
     now = datetime.now(ZoneInfo(pipeline.timezone))
-    return Standing(pipeline, counted, runs, last_publish(Store(pipeline, read_only=True)), scheduler, now)
+    store = Store(pipeline, read_only=True)
+    changes = {name: built.change for name, built in last_built(store).configs.items() if built.change}
+    return Standing(pipeline, counted, runs, last_publish(store), changes, scheduler, now)

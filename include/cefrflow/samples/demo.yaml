@@ -13,7 +13,10 @@ pipelines:
     publish: {folder: datasets/swedish_sentences}
   ielts_essays:
     sources: [{path: inbox/ielts, name: model-written samples}]
-    annotator: {kind: band, model: ./models/ielts}
+    annotators:
+      band: {kind: band, model: ./models/ielts}
+      vectors: {kind: vectors, model: HuggingFaceTB/SmolLM2-135M-Instruct}
+      sentences: {kind: prototype, model: ./models/english, split: sentences}
     publish: {folder: datasets/ielts_essays}
   german_essays:
     sources: [{path: inbox/german, name: model-written samples}]

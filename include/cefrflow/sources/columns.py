@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from cefrflow.column_names import find_column
-from cefrflow.config.settings import Columns
+from cefrflow.config.sources import Columns
 from cefrflow.errors import InputError
+from cefrflow.models.roles import find_column
 from cefrflow.sources.tables import Table
 
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from cefrflow.config.settings import DateOrder
+from cefrflow.config.sources import DateOrder
 
 _MONTHS = (
     "january januari januar jänner, february februari februar, march mars märz mrz, april, may maj mai, june juni, "

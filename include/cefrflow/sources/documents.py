@@ -10,11 +10,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from cefrflow.annotators import flags
-from cefrflow.column_names import matching
-from cefrflow.config.settings import Columns, DateOrder
+from cefrflow.config.sources import Columns, DateOrder
 from cefrflow.errors import InputError
+from cefrflow.grading import flags
 from cefrflow.hashing import hash_each, hash_text
+from cefrflow.models.roles import matching
 from cefrflow.sources.columns import as_text, role_cells
 from cefrflow.sources.dates import needs_order, order_of, parse_dates
 from cefrflow.sources.tables import BLANK, Table

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from cefrflow.batches import BATCH_BYTES
-from cefrflow.column_names import missing_column, plain_name
+from cefrflow.models.roles import missing_column, plain_name
+from cefrflow.sources.batches import BATCH_BYTES
 from cefrflow.sources.headers import MOST_TITLE_ROWS, filled, header_row, is_import_ids, is_total, looks_like_data
 from cefrflow.sources.limits import MOST_COLUMNS, require_length, require_width
 from cefrflow.sources.tables import Job, Table

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cefrflow.column_names import plain_name
+from cefrflow.models.roles import plain_name
 
 MOST_TITLE_ROWS = 50
 _LOOKS_LIKE_DATA = re.compile(r"[\d.,:/ -]+|.{60,}|.* .*[.!]", re.DOTALL)

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from huggingface_hub import DatasetInfo, HfApi, errors
 
-from cefrflow.config.settings import Columns, Source
+from cefrflow.config.sources import Columns, HubSource
 from cefrflow.errors import LOG_IN, ConfigError, InputError
-from cefrflow.hub_client import hub_api, with_retries
+from cefrflow.hub.client import hub_api, with_retries
 from cefrflow.sources.formats.parquet import with_class_names
 from cefrflow.sources.listing import Contents, Fetched, InputFile
 from cefrflow.sources.reader_process import Tables, read_tables
 from cefrflow.sources.tables import Table
 
 
-def hub_dataset(repo: str, source: Source) -> InputFile:
+def hub_dataset(repo: str, source: HubSource) -> InputFile:
     """Resolves the commit first: during an outage `load_dataset` would hand back its cache in silence."""
     api = hub_api()
     try:
@@ -41,7 +41,7 @@ def _no_access(repo: str, error: errors.HfHubHTTPError) -> ConfigError:
     )
 
 
-def _read(api: HfApi, info: DatasetInfo, source: Source, folder: Path, columns: Columns) -> Contents:
+def _read(api: HfApi, info: DatasetInfo, source: HubSource, folder: Path, columns: Columns) -> Contents:
     """It is downloaded to a folder that goes away, since a cached copy would outlive an erasure."""
     names, classes = _layout(info, source, str(folder))
     parts: dict[str, Tables] = {}
@@ -63,7 +63,7 @@ def _read(api: HfApi, info: DatasetInfo, source: Source, folder: Path, columns: 
     return Contents(tables, [stated] if isinstance(stated, str) else list(stated or []))
 
 
-def _layout(info: DatasetInfo, source: Source, scratch: str) -> tuple[list[str], dict[str, list[str]]]:
+def _layout(info: DatasetInfo, source: HubSource, scratch: str) -> tuple[list[str], dict[str, list[str]]]:
     """The split's files, and the names of each ClassLabel that the card declares."""
     import datasets
 

@@ -14,7 +14,7 @@ from typing import Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from cefrflow.config.settings import Columns, Source
+from cefrflow.config.sources import Columns, PathSource, Source, SqlSource
 from cefrflow.errors import ConfigError, InputError, is_out_of_room
 from cefrflow.hashing import hash_settings
 from cefrflow.sources.limits import require_size
@@ -68,7 +68,7 @@ class _Naming:
                 yield Table.unread(table.part, "its path in the ZIP does not match the source's pattern")
 
 
-def list_path(source: Source, exclude: tuple[str, ...] = ()) -> Iterator[InputFile]:
+def list_path(source: PathSource, exclude: tuple[str, ...] = ()) -> Iterator[InputFile]:
     """A wide pattern never takes in a store or a dataset. `exclude` holds those that may not be written yet.
 
     A folder that cannot be listed is given as a file that cannot be read, with a slash at the end of its name.
@@ -111,7 +111,7 @@ def list_path(source: Source, exclude: tuple[str, ...] = ()) -> Iterator[InputFi
             yield replace(file, fetch=partial(_refuse, f"{found['day']} in the path is not a day."))
 
 
-def spooled_query(source: Source, spool: Path) -> InputFile:
+def spooled_query(source: SqlSource, spool: Path) -> InputFile:
     """The rows that Airflow's database hook wrote to `spool`, as JSON Lines."""
     require_size(spool.stat().st_size, what="The query's result")
     with spool.open("rb") as rows:

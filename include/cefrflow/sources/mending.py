@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from cefrflow.batches import row_bytes
-from cefrflow.column_names import candidate_columns
-from cefrflow.config.settings import Columns
+from cefrflow.config.sources import Columns
+from cefrflow.models.roles import candidate_columns
 from cefrflow.sources import garbling
+from cefrflow.sources.batches import row_bytes
 from cefrflow.sources.limits import MOST_ROW_BYTES
 from cefrflow.sources.markup import without_markup
 from cefrflow.sources.tables import Table

@@ -23,7 +23,7 @@ from typing import Any
 
 import psutil
 
-from cefrflow.config.settings import Columns
+from cefrflow.config.sources import Columns
 from cefrflow.errors import InputError, TransientError, without_learner_text
 from cefrflow.scratch import scratch_folder
 from cefrflow.sources.limits import require_size

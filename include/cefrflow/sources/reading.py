@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 from pkgutil import resolve_name
 from tempfile import NamedTemporaryFile
 
-from cefrflow.batches import row_bytes
-from cefrflow.config.settings import Columns
+from cefrflow.config.sources import Columns
 from cefrflow.errors import InputError, is_out_of_room
+from cefrflow.sources.batches import row_bytes
 from cefrflow.sources.decoding import decoded
 from cefrflow.sources.formats.archive import read_archive
 from cefrflow.sources.limits import Allowance, require_length

@@ -8,8 +8,8 @@ from typing import Self
 
 import polars as pl
 
-from cefrflow.column_names import USUAL_NAMES, plain_name
-from cefrflow.config.settings import Columns
+from cefrflow.config.sources import Columns
+from cefrflow.models.roles import USUAL_NAMES, plain_name
 from cefrflow.sources.limits import Allowance
 
 # White space as Python has it, for the patterns of polars, which leave out the four separators.

@@ -1,1 +1,1 @@
-"""What a pipeline has read and computed, in Delta tables on disk or S3. docs/architecture.md gives the format."""
+"""Delta tables on disk or S3, their formats and their migrations. docs/architecture.md describes them."""

@@ -1,10 +1,11 @@
 """Reaches a store on S3."""
 
 import os
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-import fsspec
+from upath import UPath
 
 
 def storage_options(uri: str) -> dict[str, str] | None:
@@ -29,9 +30,29 @@ def storage_options(uri: str) -> dict[str, str] | None:
     return {name: value for name, value in options.items() if value}
 
 
+def located(uri: str) -> UPath:
+    """Its listings are never cached."""
+    protocol, _, path = uri.rpartition("://")
+    top, _, rest = path.partition("/") if protocol else ("/", "", path.lstrip("/"))
+    return _top(protocol or "file", top, _surroundings()) / rest
+
+
 def file_system(uri: str) -> tuple[Any, str]:
-    """With the path in it. Its listings are never cached."""
-    return _file_system(fsspec.utils.get_protocol(uri), _surroundings()), fsspec.core.strip_protocol(uri)
+    """With the path in it."""
+    return (path := located(uri)).fs, path.path
+
+
+def listed(uri: str) -> list[UPath]:
+    try:
+        return list(located(uri).iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def delete_folder(uri: str) -> None:
+    fs, root = file_system(uri)
+    with suppress(FileNotFoundError):
+        fs.rm(root, recursive=True)
 
 
 def _surroundings() -> object:
@@ -39,9 +60,11 @@ def _surroundings() -> object:
     return os.getpid(), tuple(sorted(item for item in os.environ.items() if item[0].startswith("AWS_")))
 
 
-@lru_cache(maxsize=2)
-def _file_system(protocol: str, _surroundings: object) -> Any:
-    return fsspec.filesystem(protocol, skip_instance_cache=True, use_listings_cache=False)
+@lru_cache(maxsize=4)
+def _top(protocol: str, top: str, _surroundings: object) -> UPath:
+    path = UPath(top, protocol=protocol, skip_instance_cache=True, use_listings_cache=False)
+    _ = path.fs  # made now, so that the paths below share it
+    return path
 
 
 @lru_cache(maxsize=1)

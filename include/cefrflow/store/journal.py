@@ -6,6 +6,7 @@ An operator writes it from the task's own process, so it needs neither polars no
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from secrets import token_hex
 from typing import Any, Literal, get_args
 
 from pydantic import AwareDatetime, BaseModel, ValidationError
@@ -23,6 +24,7 @@ _STAMP = "%Y%m%dT%H%M%S%f"
 class Entry(BaseModel):
     run_id: str
     step: Step
+    annotator: str | None = None  # None if the step was for them all
     shard: int = -1
     started: AwareDatetime
     ended: AwareDatetime
@@ -37,7 +39,7 @@ class Journal:
 
     def add(self, entry: Entry) -> None:
         """Its name gives its time and run, so one listing says which files are worth reading."""
-        name = f"{entry.ended.astimezone(UTC):{_STAMP}}_{hash_text(entry.run_id)}_{entry.step}{entry.shard}.json"
+        name = f"{entry.ended.astimezone(UTC):{_STAMP}}_{hash_text(entry.run_id)}_{token_hex(4)}.json"
         self._fs.makedirs(self._folder, exist_ok=True)
         self._fs.pipe_file(f"{self._folder}/{name}", entry.model_dump_json().encode())
 
@@ -72,11 +74,15 @@ class Journal:
 
 def _standing(contents: Iterable[bytes | Exception]) -> list[Entry]:
     """In order. A step that ran again replaces its earlier attempt, and those of the steps after it."""
-    standing: dict[tuple[int, int], Entry] = {}
+    standing: dict[tuple[int, str, int], Entry] = {}
     for content in contents:
         with suppress(ValidationError):  # half written, or pruned meanwhile
             entry = Entry.model_validate_json(content if isinstance(content, bytes) else b"")
             place = STEPS.index(entry.step)
-            standing = {key: kept for key, kept in standing.items() if key[0] <= place}
-            standing[place, entry.shard] = entry
+            standing = {key: kept for key, kept in standing.items() if key[0] <= place or _are_apart(kept, entry)}
+            standing[place, entry.annotator or "", entry.shard] = entry
     return [standing[key] for key in sorted(standing)]
+
+
+def _are_apart(one: Entry, other: Entry) -> bool:
+    return bool(one.annotator and other.annotator and one.annotator != other.annotator)

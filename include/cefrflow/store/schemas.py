@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CURRENT, REPLACED, REMOVED = "current", "replaced", "removed"
 MISREAD = "misread"  # removed, because an earlier release read it wrongly
 LEFT = [REMOVED, MISREAD]
@@ -10,7 +10,7 @@ ERASED_REASON = "erased on request"
 
 STATE = pa.schema([("key", pa.string()), ("value", pa.string())])
 
-# Of kind "id": the rows and documents that were erased, by which they are found in a dataset.
+# By these notes, what was erased is found in a dataset. `kind` says of what.
 ERASED = pa.schema([("kind", pa.string()), ("value", pa.string())])
 
 # A Mark in each row.
@@ -26,40 +26,47 @@ FILE_ROW = pa.struct(
         ("content", pa.string()),
         ("learner", pa.string()),
         ("reason", pa.string()),
+        ("day", pa.date32()),  # of a reject
     ]
 )
-# A file has one row or more, which differ only in `rows`.
-FILES = pa.schema(
+# A FileRecord, with the file's rows. A long file has several pages, which differ only in `rows` and `rejects`.
+LEDGER = pa.schema(
     [
         ("name", pa.string()),
         ("source", pa.string()),
         ("version", pa.string()),
-        ("settings", pa.string()),  # hash of the settings that it was read with
+        ("settings", pa.string()),
         ("size", pa.int64()),
         ("sha256", pa.string()),
         ("mirror", pa.bool_()),
         ("present", pa.bool_()),
-        ("contested", pa.bool_()),  # a row lost its id to another file, and gets a new chance when files change
-        ("problem", pa.string()),  # why the whole file is rejected; `rows` is then from its last good reading
+        ("contested", pa.bool_()),
+        ("problem", pa.string()),
+        ("problem_day", pa.date32()),
         ("licenses", pa.list_(pa.string())),
         ("rows", pa.list_(FILE_ROW)),
+        ("rejects", pa.list_(FILE_ROW)),  # again, so that they can be listed without reading the rest
     ]
 )
 
-TEXTS = pa.schema(
+SENTENCE = pa.struct(
+    [("start", pa.int32()), ("end", pa.int32()), ("text_hash", pa.string()), ("languages", pa.string())]
+)
+# A row for each version of each answer.
+ANSWERS = pa.schema(
     [
-        ("id", pa.string()),
-        ("revision", pa.int64()),  # the table version that added the row
+        ("document_id", pa.string()),
+        ("revision", pa.int64()),  # numbers the ingest that added this version
+        ("arrival", pa.int64()),  # the newest version's revision. Versions that stand share it, and their day
         ("status", pa.string()),
         ("retired_on", pa.date32()),
-        ("document_id", pa.string()),
         ("content", pa.string()),
         ("text", pa.string()),
         ("question", pa.string()),
         ("text_hash", pa.string()),
         ("question_hash", pa.string()),
-        ("start", pa.int32()),
-        ("end", pa.int32()),
+        ("languages", pa.string()),  # those that it could be in; null until an annotator expects one
+        ("sentences", pa.list_(SENTENCE)),  # null until an annotator splits, and then kept, since ids follow them
         ("label", pa.string()),
         ("kept", pa.string()),  # the `keep` columns, as a JSON object
         ("learner", pa.string()),
@@ -69,28 +76,27 @@ TEXTS = pa.schema(
     ]
 )
 
-RESULTS = pa.schema(
+# Each fingerprint has a table, with these columns and then those that its kind stores.
+RESULT = pa.schema(
     [
-        ("fingerprint", pa.string()),
         ("input", pa.string()),
         ("computed_at", pa.int64()),  # rises with each commit; of two results for one input, the later counts
         ("tokens", pa.int32()),
         ("flags", pa.list_(pa.string())),
         ("failed", pa.bool_()),
-        ("raw", pa.list_(pa.float32())),
     ]
 )
 
-LANGUAGES = pa.schema([("language", pa.string()), ("text_hash", pa.string()), ("is_other", pa.bool_())])
-
-# Appended to. Of two reviews of one text, the later counts.
+# Appended to. Of two reviews of one text on one scale, the later counts.
 REVIEWS = pa.schema(
     [
         ("id", pa.string()),
         ("wording", pa.string()),  # hashes of the question and text that the reviewer read
+        ("scale", pa.string()),
         ("reviewed_label", pa.string()),  # null withdraws the review
         ("model_grade", pa.string()),  # as the reviewer saw it
         ("reviewer", pa.string()),
         ("reviewed_at", pa.timestamp("us", "UTC")),
+        ("day", pa.date32()),  # the text's, which tells the publisher where to look
     ]
 )

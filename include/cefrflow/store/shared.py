@@ -5,9 +5,8 @@ from contextlib import suppress
 from secrets import token_hex
 
 from cefrflow.errors import StoreError
-from cefrflow.marks import Mark
 from cefrflow.store import schemas
-from cefrflow.store.erasures import as_frame
+from cefrflow.store.marks import Mark, as_frame
 from cefrflow.store.places import SHARED, Place, close_to_others, places_in
 from cefrflow.store.state import State
 from cefrflow.store.table import Table, retrying

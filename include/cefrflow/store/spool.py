@@ -3,7 +3,7 @@
 import math
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import repeat
@@ -13,10 +13,11 @@ from typing import IO, Literal
 import numpy as np
 import polars as pl
 
-from cefrflow.batches import BATCH_BYTES, cut, evened
+from cefrflow.sources.batches import BATCH_BYTES, cut, evened
 
 SHARE_BYTES = 64 << 20
 _SIEVE_SLOTS = 1 << 26
+_SAMPLED_FOR_A_SHARE = 200
 _Extent = tuple[int, int]
 
 
@@ -90,15 +91,30 @@ class Spool:
 def aligned(key: str, *spools: Spool) -> Iterator[list[pl.DataFrame]]:
     """A share of each spool at a time, such that all rows with one value of `key` come together, in their order."""
     count = math.ceil(sum(spool.size for spool in spools) / SHARE_BYTES)
+    spread = pl.when(pl.col(key).is_null()).then(pl.int_range(pl.len(), dtype=pl.UInt64)).otherwise(pl.col(key).hash(1))
+    return _dealt(spools, count, lambda rows: rows.select(spread % count).to_series())
+
+
+def in_order(spool: Spool, key: str) -> Iterator[pl.DataFrame]:
+    """Sorted, a share at a time. Equal values of `key` come together."""
+    count = max(1, math.ceil(spool.size / SHARE_BYTES))
+    step = max(1, spool.height // (_SAMPLED_FOR_A_SHARE * count))
+    sample = pl.concat(Spool(rows.select(key).gather_every(step) for rows in spool))[key].sort()
+    edges = sample[[len(sample) * number // count for number in range(1, count)]]
+    return (rows.sort(key) for (rows,) in _dealt([spool], count, lambda rows: edges.search_sorted(rows[key])))
+
+
+def _dealt(
+    spools: Sequence[Spool], count: int, share_of: Callable[[pl.DataFrame], pl.Series]
+) -> Iterator[list[pl.DataFrame]]:
     if count <= 1:
         yield [spool.collect() for spool in spools]
         return
     file = _FrameFile()
-    share = pl.when(pl.col(key).is_null()).then(pl.int_range(pl.len(), dtype=pl.UInt64)).otherwise(pl.col(key).hash(1))
     dealt: list[list[list[_Extent]]] = [[[] for _ in spools] for _ in range(count)]
     for number, spool in enumerate(spools):
         for rows in evened(spool, SHARE_BYTES):  # in large gulps, or the pieces would be tiny
-            for (place,), some in rows.group_by((share % count).alias("share")):
+            for (place,), some in rows.group_by(share_of(rows).alias("share")):
                 dealt[place][number].append(file.write(some))
     for extents in dealt:
         yield [

@@ -30,7 +30,7 @@ class State:
             value = update(saved)
             if value != saved and not self._read_only:
                 self._read, values = None, values | {key: json.dumps(value)}
-                table.overwrite(pl.DataFrame({"key": list(values), "value": list(values.values())}))
+                table.overwrite([pl.DataFrame({"key": list(values), "value": list(values.values())})])
                 self._read = table, values
             return value
 

@@ -1,39 +1,40 @@
-"""One pipeline's tables."""
+"""One pipeline's part of a store: its identity, its state and its tables."""
 
-from collections.abc import Callable, Iterable
-from functools import cached_property
-from typing import Any
-
-import polars as pl
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 
 from cefrflow.config.settings import Pipeline
-from cefrflow.errors import ConfigError
+from cefrflow.errors import CefrflowError, ConfigError, StoreError
 from cefrflow.hashing import hash_text
+from cefrflow.scratch import scratch_folder
 from cefrflow.store import schemas
-from cefrflow.store.erasures import Erasures
-from cefrflow.store.opening import identity, prepare
-from cefrflow.store.places import Place, close_to_others
+from cefrflow.store.access import listed
+from cefrflow.store.catalogue import Catalogue
+from cefrflow.store.identity import identity
+from cefrflow.store.opening import prepare
+from cefrflow.store.places import SHARED, Place, close_to_others
 from cefrflow.store.shared import Shared
 from cefrflow.store.state import State
-from cefrflow.store.table import Table, retrying
+from cefrflow.store.table import Table
+from cefrflow.store.upgrades import is_upgraded
 
 
-class Store:
-    """Each method that names a table opens its latest version.
-
-    Opened `read_only`, it is neither created nor upgraded, and changes to its state are not kept.
-    """
+class Store(Catalogue):
+    """Opened `read_only`, it is neither created nor upgraded, and changes to its state are not kept."""
 
     def __init__(self, pipeline: Pipeline | Place, *, read_only: bool = False) -> None:
         self.place = Place(pipeline.store, pipeline.name)
-        self.root = self.place.root
+        super().__init__(self.place.root)
         self.state = State(self.root, read_only)
-        about = self.read_state("store") or {"format": 0, "secret": ""}
+        about = self.state.read("store") or {"format": 0, "secret": ""}
         if about["format"] > schemas.FORMAT_VERSION:
             raise ConfigError(f"The store {self.root} was written by a newer cefrflow. Upgrade cefrflow to use it.")
         if not read_only:
             close_to_others(self.place)
-            about = about if about["format"] == schemas.FORMAT_VERSION else prepare(self.place)
+            about = about if is_upgraded(about) else prepare(self.place)
+        elif 0 < about["format"] < schemas.FORMAT_VERSION:
+            raise Outdated(f"The store {self.root} is from an earlier release. The next run upgrades it.")
         self.secret, self.id = bytes.fromhex(about["secret"]), identity(self.place, about)
         self.shared = Shared(pipeline.store, read_only=read_only)
 
@@ -44,7 +45,7 @@ class Store:
     @cached_property
     def secrets(self) -> list[bytes]:
         """Of the whole store. The first is the key of its marks."""
-        return self.shared.secrets(*[self.secret.hex()] * self.exists)
+        return self.shared.secrets(self.secret.hex()) if self.exists else self.shared.secrets()
 
     @property
     def key_id(self) -> str:
@@ -53,43 +54,29 @@ class Store:
 
     @property
     def tables(self) -> list[Callable[[], Table]]:
-        own = [self.files, self.texts, self.results, self.languages, self.reviews, self.erased]
-        return [*own, self.state.table, self.shared.table]
+        results = [partial(self.results, fingerprint) for fingerprint in self.fingerprints()]
+        return [self.ledger, self.answers, *results, self.reviews, self.erased, self.state.table, self.shared.table]
 
-    def files(self) -> Table:
-        return Table(f"{self.root}/files", schemas.FILES, ["present"])
 
-    def texts(self) -> Table:
-        return Table(f"{self.root}/texts", schemas.TEXTS, ["day", "revision", "mirror"])
+class Outdated(CefrflowError):
+    """The store must be upgraded before it can be read."""
 
-    def results(self) -> Table:
-        return Table(f"{self.root}/results", schemas.RESULTS, ["computed_at"], "fingerprint")
 
-    def languages(self) -> Table:
-        return Table(f"{self.root}/languages", schemas.LANGUAGES, ["language"])
-
-    def reviews(self) -> Table:
-        return Table(f"{self.root}/reviews", schemas.REVIEWS, ["reviewed_at"])
-
-    def erased(self) -> Table:
-        return Table(f"{self.root}/erased", schemas.ERASED, ["kind"])
-
-    def erased_ids(self) -> set[str]:
-        return set(self.erased().scan().filter(kind="id").collect()["value"])
-
-    def note_erased_ids(self, ids: Iterable[str]) -> None:
-        if new := set(ids) - self.erased_ids():
-            retrying(lambda: self.erased().append(pl.DataFrame({"kind": "id", "value": list(new)})))
-
-    def erasures(self) -> Erasures:
-        key = self.secrets[0]
-        own_names = {self.id, hash_text(self.place.name, key)}
-        return Erasures(
-            frozenset(mark for mark in self.shared.marks() if own_names.isdisjoint(mark.spared)), key, self.id
-        )
-
-    def read_state(self, key: str) -> Any:
-        return self.state.read(key)
-
-    def update_state(self, key: str, update: Callable[[Any], Any]) -> Any:
-        return self.state.update(key, update)
+@contextmanager
+def viewable(pipeline: Pipeline) -> Iterator[Pipeline]:
+    """For a command that must not write. A store of an earlier format is copied, and the copy is upgraded."""
+    with ExitStack() as stack:
+        try:
+            Store(pipeline, read_only=True)
+        except Outdated:
+            copy = stack.enter_context(scratch_folder())
+            for name in (pipeline.name, SHARED):
+                for table in listed(f"{pipeline.store}/{name}"):
+                    if table.name not in ("dataset", "models"):
+                        table.fs.get(table.path, str(copy / name / table.name), recursive=True)
+            publish = pipeline.publish.model_copy(update={"folder": None if pipeline.publish.repo else pipeline.folder})
+            pipeline = pipeline.model_copy(update={"store": str(copy), "publish": publish})
+            Store(pipeline)
+        except StoreError:
+            pass  # whoever opens it next says so
+        yield pipeline

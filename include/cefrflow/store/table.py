@@ -1,13 +1,12 @@
 """A Delta table on which a write lands only if nothing was committed since the table was read."""
 
-import logging
-import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, count
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
@@ -15,46 +14,43 @@ import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from cefrflow.errors import StoreError
+from cefrflow.sources.batches import BATCH_BYTES, cut
 from cefrflow.store.access import file_system, storage_options
-from cefrflow.store.data_files import write_data_files
+from cefrflow.store.data_files import INDEX, index_of, is_full, write_data_files
+from cefrflow.store.schemas import RESULT
 
-if TYPE_CHECKING:
-    from pyarrow.dataset import Fragment  # it would import pandas
-
-log = logging.getLogger(__name__)
-_Result = TypeVar("_Result")
-_ATTEMPTS = 30
-_BATCH_ROWS = 32_768
-_SMALL_FILE_BYTES = 16 << 20
+# Files under this size are read together, and upkeep joins them.
+_SMALL_FILE_BYTES, _MOST_ROWS_TOGETHER = 16 << 20, 300_000
 _STAMP = "cefrflow.stamp"
 _UNLESS_OVERTAKEN = CommitProperties(max_commit_retries=0)
 
 
-def retrying(transaction: Callable[[], _Result]) -> _Result:
+def retrying[Result](transaction: Callable[[], Result]) -> Result:
     """Runs it again from the start whenever another writer got in first."""
-    for attempt in count(1):
-        try:
-            return transaction()
-        except CommitFailedError:
-            if attempt == _ATTEMPTS:
-                raise
-            log.debug("Another writer committed first")
-            time.sleep(random.uniform(0, 0.1 * attempt))
-    raise AssertionError("unreachable")
+    overtaken, pause = retry_if_exception_type(CommitFailedError), wait_random_exponential(0.1, 2)
+    return Retrying(retry=overtaken, wait=pause, stop=stop_after_attempt(30), reraise=True)(transaction)
 
 
 class Table:
-    """One version of the table. Its own writes move it on; other writers' do not."""
+    """One version of the table. Its own writes move it on; other writers' do not.
 
-    def __init__(self, uri: str, schema: pa.Schema, statistics: Sequence[str], partition: str | None = None) -> None:
-        self.uri, self.schema, self._partition = uri, schema, partition
-        self._statistics = statistics
+    With no `schema` it has the one that it was made with. Rows can be found quickly by their `indexed` column.
+    """
+
+    def __init__(
+        self, uri: str, schema: pa.Schema | None, statistics: Sequence[str], indexed: str | None = None
+    ) -> None:
+        self.uri, self._statistics, self._indexed = uri, statistics, indexed
         # The log outlives an erasure, and by default it holds each column's least and greatest value.
         self._properties = {"delta.dataSkippingStatsColumns": ",".join(statistics)}
         self._options = storage_options(uri)
         self._delta = self._open()
+        stated = schema or (pa.schema(self._delta.schema().to_arrow()) if self._delta else RESULT)
+        self.schema = pa.schema(field for field in stated if not indexed or field.name != INDEX)
+        self._written_schema = self.schema.append(pa.field(INDEX, pa.int32())) if indexed else self.schema
         if "://" not in uri:
             self._require_whole_files()
 
@@ -63,13 +59,13 @@ class Table:
         return self._delta.version() if self._delta else 0
 
     @property
-    def contents(self) -> list[str]:
+    def files(self) -> list[str]:
         """Equal only for equal data, even across copies of a store: each file's name is unique."""
-        return sorted(path.rpartition("/")[2] for path in self._sizes)
+        return list(self._added)
 
     @property
-    def size(self) -> int:
-        return sum(self._sizes.values())
+    def height(self) -> int:
+        return sum(rows for _, rows in self._added.values())
 
     @property
     def stamp(self) -> str:
@@ -81,79 +77,90 @@ class Table:
             return False
         version = self.version
         self._delta.update_incremental()
+        vars(self).pop("_added", None)
         return self.version == version
 
     def set_stamp(self, stamp: str) -> None:
         self._written.alter.set_table_properties({_STAMP: stamp}, False, commit_properties=_UNLESS_OVERTAKEN)
 
     def scan(self) -> pl.LazyFrame:
-        return pl.scan_delta(self._delta) if self._delta else pl.LazyFrame(schema=pl.Schema(self.schema))
+        """For a small table, or a sum. `frames` keeps to a bounded memory."""
+        return self._scan(self.files).select(self.schema.names)
 
-    def batches(self, columns: list[str], where: Any = None, rows: int = _BATCH_ROWS) -> Iterator[pa.RecordBatch]:
-        """Streams, holding one row group at a time."""
-        for file in self._fragments(where):
-            yield from self._batches_of(file, columns, where, rows)
+    def greatest(self, column: str) -> int:
+        return int(self.scan().select(pl.col(column).max()).collect(engine="streaming").item() or 0)
 
-    def frames(self, columns: list[str], where: Any = None) -> Iterator[pl.DataFrame]:
-        """The first is empty, so there is always one."""
+    def count(self, where: pl.Expr) -> int:
+        return int(self.scan().select(where.sum()).collect(engine="streaming").item())
+
+    def frames(
+        self, columns: Sequence[str] = (), where: pl.Expr | None = None, files: Iterable[str] | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """Streams, holding about one file at a time. The first is empty, so there is always one."""
+        columns = columns or self.schema.names
         yield pl.DataFrame(schema=pl.Schema(self.schema)).select(columns)
-        yield from map(pl.DataFrame, self.batches(columns, where))
+        for some in self._gathered(self._files_with(where, self.files if files is None else list(files))):
+            rows = self._scan(some).filter(True if where is None else where).select(columns).collect()
+            yield from (piece for piece, _ in cut(rows, BATCH_BYTES))
+
+    def holding(self, values: Iterable[pl.Series]) -> pl.Expr:
+        """For `frames`: true of each row whose indexed column has one of these values, and of a few others."""
+        keys = [index_of(some) for some in values] if self.files else []
+        return pl.col(INDEX).is_in(pl.concat([pl.Series(dtype=pl.Int32), *keys]).unique().implode())
 
     def append(self, rows: pl.DataFrame) -> None:
-        parts = rows.partition_by(self._partition) if self._partition else [rows]
-        self._commit(action for part in parts for action in self._write([part]))
+        self._commit(self.stage([rows]))
 
-    def overwrite(self, rows: pl.DataFrame) -> None:
-        self._commit(chain(map(_removal, self._sizes), self._write([rows])))
+    def overwrite(self, rows: Iterable[pl.DataFrame]) -> None:
+        self._commit([*map(_removal, self.files), *self.stage(rows)])
 
-    def upsert(self, rows: pl.DataFrame, *key: str) -> None:
-        self.replace([rows.select(key)], self.stage([rows]))
-
-    def delete(self, keys: pl.DataFrame) -> None:
-        self.replace([keys], [])
+    def delete(self, keys: Iterable[pl.DataFrame]) -> None:
+        self.replace(keys, [])
 
     def stage(self, rows: Iterable[pl.DataFrame]) -> list[AddAction]:
         """Writes them for `replace`. Until then they are no part of the table."""
-        return list(self._write(rows))
+        filled = (frame for frame in rows if frame.height)
+        if (first := next(filled, None)) is None:
+            return []
+        _ = self._written  # data files with no log would look like a damaged table
+        frames = chain([first], filled)
+        return list(write_data_files(self.uri, frames, self._written_schema, self._statistics, self._indexed))
 
     def replace(self, keys: Iterable[pl.DataFrame], staged: list[AddAction]) -> None:
         """In one commit, deletes the rows that equal one of `keys` in its columns, and adds the staged ones.
 
-        `keys` are gone through once for each data file.
+        `keys` are gone through once for each data file that may hold one.
         """
         actions: list[AddAction | RemoveAction] = []
-        for file in self._fragments() if any(some.height for some in keys) else ():
+        if any(some.height for some in keys):
             columns = next(iter(keys)).columns
-            held = pl.DataFrame(file.to_table(self.schema, columns, use_threads=False)).with_row_index("at")
-            leaving = pl.concat(held.join(some, on=columns, how="semi")["at"] for some in keys)
-            if len(leaving):
-                actions += [_removal(file.path), *self._write(self._rows_of(file, leaving))]
+            likely = self.holding(some[self._indexed] for some in keys) if self._indexed else None
+            for file in self._files_with(likely, self.files):
+                held = self._scan([file]).select(columns).with_row_index("at").collect()
+                leaving = pl.concat(held.join(some, on=columns, how="semi")["at"] for some in keys)
+                if len(leaving):
+                    rest = self._scan([file]).with_row_index("at").filter(~pl.col("at").is_in(leaving.implode()))
+                    actions += [_removal(file), *self.stage([rest.collect()])]
         self._commit([*actions, *staged])
 
     def compact(self) -> None:
-        small: dict[str, list[Fragment]] = {}
-        sizes = self._sizes
-        for file in self._fragments():
-            if sizes[file.path] < _SMALL_FILE_BYTES:
-                small.setdefault(file.path.rpartition("/")[0], []).append(file)
-        actions: list[AddAction | RemoveAction] = []
-        for files in (files for files in small.values() if len(files) > 1):
-            oldest_first = chain.from_iterable(map(self._rows_of, reversed(files)))
-            actions += [*(_removal(file.path) for file in files), *self._write(oldest_first)]
-        self._commit(actions)
-        self._written.create_checkpoint()
+        small = [file for file, (size, _) in self._added.items() if size < _SMALL_FILE_BYTES and not is_full(file)]
+        if len(small) > 1:
+            self._commit([*map(_removal, small), *self.stage(self.frames(files=small))])
+        if self._delta:
+            self._delta.create_checkpoint()
 
     def vacuum(self, older_than_hours: int) -> None:
-        self._written.vacuum(older_than_hours, dry_run=False, enforce_retention_duration=False, full=True)
+        if self._delta:
+            self._delta.vacuum(older_than_hours, dry_run=False, enforce_retention_duration=False, full=True)
 
     def sweep(self) -> None:
         """Deletes every file that this version does not use: old versions, and what killed writers left."""
-        fs, files = self._data_files()
+        fs, paths = self._data_files()
         # A listed file may belong to a write in flight. This commit makes that write fail and start again.
         self._written.alter.set_table_properties(self._properties, commit_properties=_UNLESS_OVERTAKEN)
-        used = set(self.contents)
-        for path in files:
-            if path.rpartition("/")[2] not in used:
+        for path in paths:
+            if path.rpartition("/")[2] not in self._added:
                 with suppress(FileNotFoundError):
                     fs.rm_file(path)
 
@@ -164,9 +171,8 @@ class Table:
             with suppress(DeltaError):  # made by another process meanwhile; any other fault comes up below
                 DeltaTable.create(
                     self.uri,
-                    self.schema,
-                    mode="ignore",
-                    partition_by=self._partition,
+                    self._written_schema,
+                    "ignore",
                     configuration=self._properties,
                     storage_options=self._options,
                 )
@@ -175,12 +181,50 @@ class Table:
                 raise CommitFailedError("Another writer made the table.")
         return self._delta
 
-    @property
-    def _sizes(self) -> dict[str, int]:
+    @cached_property
+    def _added(self) -> dict[str, tuple[int, int]]:
+        """Each file's bytes and rows, the oldest first."""
         if self._delta is None:
             return {}
-        added = pl.DataFrame(self._delta.get_add_actions())
-        return dict(zip(map(unquote, added["path"]), added["size_bytes"], strict=True))
+        added = pl.DataFrame(self._delta.get_add_actions()).sort("modification_time", "path")
+        return {unquote(path): (size, rows) for path, size, rows in added["path", "size_bytes", "num_records"].rows()}
+
+    def _scan(self, files: list[str], paths: str | None = None) -> pl.LazyFrame:
+        """A column that a file lacks is null."""
+        schema = pl.Schema(self._written_schema)
+        if not files:
+            return pl.LazyFrame(schema=schema)
+        return pl.scan_parquet(
+            [f"{self.uri}/{file}" for file in files],
+            schema=schema,
+            glob=False,
+            hive_partitioning=False,
+            missing_columns="insert",
+            extra_columns="ignore",
+            include_file_paths=paths,
+            storage_options=self._options,
+        )
+
+    def _files_with(self, where: pl.Expr | None, files: list[str]) -> list[str]:
+        """It reads only the columns that `where` needs."""
+        if where is None or not files:
+            return files
+        found = self._scan(files, "path").filter(where).select(pl.col("path").unique()).collect(engine="streaming")
+        names = {path.rpartition("/")[2] for path in found["path"]}
+        return [file for file in files if file.rpartition("/")[2] in names]
+
+    def _gathered(self, files: list[str]) -> Iterator[list[str]]:
+        some: list[str] = []
+        load = 0.0
+        for file in files:
+            size, rows = self._added[file]
+            share = 1 if is_full(file) else max(size / _SMALL_FILE_BYTES, rows / _MOST_ROWS_TOGETHER)
+            if some and load + share > 1:
+                yield some
+                some, load = [], 0
+            some, load = [*some, file], load + share
+        if some:
+            yield some
 
     def _open(self) -> DeltaTable | None:
         try:
@@ -193,7 +237,7 @@ class Table:
 
     def _require_whole_files(self) -> None:
         """A power cut or a full disk can cut a file short. Delta takes an empty log entry for a commit of nothing."""
-        sizes = {Path(self.uri, path): size for path, size in self._sizes.items()}
+        sizes = {Path(self.uri, path): size for path, (size, _) in self._added.items()}
         for path in (*sizes, *Path(self.uri, "_delta_log").glob("*.json")):
             with suppress(FileNotFoundError):  # swept meanwhile
                 if path.stat().st_size < sizes.get(path, 1):
@@ -208,33 +252,13 @@ class Table:
         fs, root = file_system(self.uri)
         return fs, [path for path in fs.find(root) if "/_delta_log/" not in path]
 
-    def _fragments(self, where: Any = None) -> Iterable["Fragment"]:
-        return self._delta.to_pyarrow_dataset(schema=self.schema).get_fragments(where) if self._delta else ()
-
-    def _batches_of(self, file: "Fragment", columns: list[str], where: Any, rows: int) -> Iterator[pa.RecordBatch]:
-        for group in file.split_by_row_group(where, schema=self.schema):
-            yield from group.to_batches(self.schema, columns, where, batch_size=rows, use_threads=False)
-
-    def _rows_of(self, file: "Fragment", leaving: pl.Series | None = None) -> Iterator[pl.DataFrame]:
-        start = 0
-        for batch in self._batches_of(file, self.schema.names, None, _BATCH_ROWS):
-            rows, at = pl.DataFrame(batch), pl.int_range(start, start := start + len(batch), dtype=pl.UInt32)
-            yield rows if leaving is None else rows.filter(~at.is_in(leaving.implode()))
-
-    def _write(self, frames: Iterable[pl.DataFrame]) -> Iterator[AddAction]:
-        """The frames are all of one partition."""
-        filled = (frame for frame in frames if frame.height)
-        for first in filled:
-            partition = {self._partition: first[self._partition][0]} if self._partition else {}
-            _ = self._written  # data files with no log would look like a damaged table
-            yield from write_data_files(self.uri, chain([first], filled), self.schema, self._statistics, partition)
-
-    def _commit(self, actions: Iterable[AddAction | RemoveAction]) -> None:
-        if listed := list(actions):
+    def _commit(self, actions: Sequence[AddAction | RemoveAction]) -> None:
+        if actions:
             self._written.create_write_transaction(
-                listed, "append", self.schema, self._partition, commit_properties=_UNLESS_OVERTAKEN
+                list(actions), "append", self._written_schema, commit_properties=_UNLESS_OVERTAKEN
             )
             self._written.load_as_version(self.version + 1)
+            vars(self).pop("_added", None)
 
 
 def _removal(path: str) -> RemoveAction:

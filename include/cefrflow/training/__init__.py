@@ -1,1 +1,1 @@
-"""Fits graders to labelled texts, and saves them in the formats that the annotators load."""
+"""What all trainers share: examples, splits, the tuning loop, calibration and evaluation."""

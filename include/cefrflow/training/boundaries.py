@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cefrflow.annotators.scales import Numbers, Places
+from cefrflow.grading.scales import Numbers, Places
 from cefrflow.training.splits import cross
 
 # How far to go toward boundaries that give each level exactly its true share. Choosing it anew for each corpus did

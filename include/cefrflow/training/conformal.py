@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from cefrflow.annotators.calibration import Calibration
-from cefrflow.annotators.scales import COVERAGE, Numbers, Places, Scale, expected_miss, nonconformity
+from cefrflow.grading.calibration import Calibration
+from cefrflow.grading.scales import COVERAGE, Numbers, Places, Scale, expected_miss, nonconformity
 
 # With 50 labels, about one calibration in four covers under 85% or over 95%. With fewer the promise means little.
 FEWEST_LABELS = 50

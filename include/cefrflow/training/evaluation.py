@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cefrflow.annotators.scales import Numbers, Places
+from cefrflow.grading.agreement import confusion
+from cefrflow.grading.scales import Numbers, Places
 from cefrflow.training import plots
-from cefrflow.training.metrics import Trial, confusion, ranked, with_intervals
+from cefrflow.training.metrics import Trial, ranked, with_intervals
 
 Evaluation = dict[str, Any]
 FORMAT_VERSION = 1
@@ -40,7 +41,7 @@ def summarise(trial: Trial, groups: Places, lengths: Numbers | None) -> Evaluati
         "overall": with_intervals(trial.overall(), groups),
         "length_baseline": {} if lengths is None else _length_baseline(trial, groups, lengths),
         "per_level": {
-            names[place]: {"texts": int((truth == place).sum())} | with_intervals(trial.of_grade(place), groups)
+            names[place]: {"texts": int((truth == place).sum())} | with_intervals(trial.of_grade(int(place)), groups)
             for place in present
         },
         "confusion": confusion(truth, trial.grades.top, len(names))[np.ix_(present, present)].tolist(),
@@ -58,7 +59,9 @@ def _length_baseline(trial: Trial, groups: Places, lengths: Numbers) -> Evaluati
 def save(evaluation: Evaluation, trial: Trial, folder: Path, model_config: dict[str, Any]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "evaluation.json").write_text(json.dumps(evaluation, indent=2, allow_nan=False))
-    plots.confusion(evaluation["confusion"], list(evaluation["per_level"]), trial.scale.noun, folder / "confusion.png")
+    plots.confusion_matrix(
+        evaluation["confusion"], list(evaluation["per_level"]), trial.scale.noun, folder / "confusion.png"
+    )
     plots.reliability(trial, folder / "reliability.png")
     if importances := model_config.get("importances"):
         plots.importance(importances, folder / "importance.png")

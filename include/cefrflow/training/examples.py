@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,21 +10,24 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from cefrflow.annotators.flags import MOST_CHARACTERS
-from cefrflow.annotators.scales import LEVEL_SCALE, Numbers, Places, Scale
-from cefrflow.column_names import find_column, matching, missing_column
-from cefrflow.config.settings import Columns, Pipeline, Source
+from cefrflow.config.settings import Pipeline
+from cefrflow.config.sources import Columns, HubSource, Labels, PathSource
 from cefrflow.errors import ConfigError, InputError, TransientError
-from cefrflow.levels import is_number, mapped_label
+from cefrflow.grading.flags import MOST_CHARACTERS
+from cefrflow.grading.levels import is_number, mapped_label
+from cefrflow.grading.scales import LEVEL_SCALE, Numbers, Places, Scale
+from cefrflow.models.roles import find_column, matching, missing_column
 from cefrflow.publishing.manifest import MANIFEST
+from cefrflow.review.labelled import labelled_texts
 from cefrflow.scratch import scratch_folder
 from cefrflow.sources.columns import as_text, role_cells
 from cefrflow.sources.hub import hub_dataset
-from cefrflow.sources.listing import StillChanging, list_path
+from cefrflow.sources.listing import InputFile, StillChanging, list_path
 from cefrflow.sources.reader_process import naming, read_path
 from cefrflow.sources.tables import Table
+from cefrflow.training.options import LabelledLayout, Layout
 from cefrflow.training.splits import gist, groups_of
 
 log = logging.getLogger(__name__)
@@ -56,24 +59,26 @@ class Examples:
         return np.asarray(halfway + (self.truth - halfway).mean())
 
 
+def columns_of(layout: Layout) -> Columns:
+    return Columns(**{role: getattr(layout, f"{role}_column", None) for role in Columns.model_fields})
+
+
+def parse_labels(spelled: str | None) -> dict[str, str]:
+    """`1=A1,2=A2`"""
+    pairs = [pair.rpartition("=") for pair in (spelled or "").split(",") if pair.strip()]
+    try:
+        return TypeAdapter(Labels).validate_python({given.strip(): grade.strip() for given, _, grade in pairs})
+    except ValidationError:
+        raise ConfigError("labels: write each label with its level or band, such as 1=A1,2=A2.") from None
+
+
 def read_tables(origin: str | Path, columns: Columns, encoding: str | None = None) -> Iterator[tuple[str, list[Table]]]:
-    """Each file's name and tables. `origin` is a file, folder, glob or fsspec URL, or hub:OWNER/NAME[:SPLIT]."""
+    """Each file's name and tables."""
     if Path(origin).is_file():
         with naming(origin):
             yield str(origin), read_path(Path(origin), columns, encoding)
         return
-    if named := re.fullmatch(r"hub:([\w.-]+/[\w.-]+)(?::([\w.-]+))?", str(origin)):
-        files = [hub_dataset(named[1], Source(hub=named[1], split=named[2] or "train", encoding=encoding))]
-    else:
-        where = Path(origin, "data") if Path(origin, MANIFEST).exists() else origin
-        try:
-            source = Source.model_validate({"path": str(where), "encoding": encoding}, context=Path.cwd())
-        except ValidationError as error:
-            raise ConfigError(f"{origin}: {error.errors()[0]['msg']}") from None
-        files = list(list_path(source))
-    if not files:
-        raise InputError(f"There is no file at {origin}.")
-    for file in files:
+    for file in files_at(origin, encoding):
         try:
             with naming(file.name), scratch_folder() as scratch:
                 tables = list(file.fetch(scratch).parse(columns).tables())
@@ -82,17 +87,28 @@ def read_tables(origin: str | Path, columns: Columns, encoding: str | None = Non
         yield file.name, tables
 
 
-def read_examples(
-    origins: Sequence[Origin],
-    columns: Columns,
-    scale: Scale,
-    encoding: str | None = None,
-    labels: Mapping[str, str] | None = None,
-) -> Examples:
-    """A row with no usable text or label is skipped and counted."""
+def files_at(origin: str | Path, encoding: str | None = None) -> list[InputFile]:
+    """`origin` is a file, folder, glob or fsspec URL, or hub:OWNER/NAME[:SPLIT]."""
+    if named := re.fullmatch(r"hub:([\w.-]+/[\w.-]+)(?::([\w.-]+))?", str(origin)):
+        files = [hub_dataset(named[1], HubSource(hub=named[1], split=named[2] or "train", encoding=encoding))]
+    else:
+        where = Path(origin, "data") if Path(origin, MANIFEST).exists() else origin
+        try:
+            source = PathSource.model_validate({"path": str(where), "encoding": encoding}, context=Path.cwd())
+        except ValidationError as error:
+            raise ConfigError(f"{origin}: {error.errors()[0]['msg']}") from None
+        files = list(list_path(source))
+    if not files:
+        raise InputError(f"There is no file at {origin}.")
+    return files
+
+
+def read_examples(origins: Sequence[Origin], layout: LabelledLayout, scale: Scale, kind: str = "") -> Examples:
+    """A row with no usable text or label is skipped and counted. A pipeline gives the texts that it has for `kind`."""
+    labels = parse_labels(layout.labels)
     usable, count, numbers = [], 0, False
-    place = cache(lambda label: scale.place(mapped_label(label, labels or {})))
-    for frame in (frame for origin in origins for frame in _frames(origin, columns, encoding)):
+    place = cache(lambda label: scale.place(mapped_label(label, labels)))
+    for frame in (frame for origin in origins for frame in _frames(origin, layout, scale, kind)):
         count += frame.height
         for row in frame.iter_rows(named=True):
             label, reviewed = place(row["label"]), scale.place(row["reviewed_label"])
@@ -113,13 +129,12 @@ def read_examples(
     return Examples(texts, questions, np.array(truth), np.array(lows), groups, np.array(is_random), count - len(usable))
 
 
-def _frames(origin: Origin, columns: Columns, encoding: str | None) -> Iterator[pl.DataFrame]:
+def _frames(origin: Origin, layout: LabelledLayout, scale: Scale, kind: str) -> Iterator[pl.DataFrame]:
     if isinstance(origin, Pipeline):
-        from cefrflow.pipeline.labelled import labelled_texts
-
-        yield labelled_texts(origin).sort(pl.all())  # the store's order changes with upkeep
+        yield labelled_texts(origin, scale, kind).sort(pl.all())  # the store's order changes with upkeep
         return
-    for name, tables in read_tables(origin, columns, encoding):
+    columns = columns_of(layout)
+    for name, tables in read_tables(origin, columns, layout.encoding):
         with naming(name):
             frames = [_roles(table, columns) for table in tables if not table.is_unnumbered]
         for table in tables:

@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from cefrflow.annotators.scales import Numbers, Places
-from cefrflow.levels import LEVELS
+from cefrflow.grading.levels import LEVELS
+from cefrflow.grading.scales import Numbers, Places
 
 _RULED_OUT = -50.0
 

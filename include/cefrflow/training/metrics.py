@@ -7,33 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
-from cefrflow.annotators.scales import Grades, Numbers, Places, Scale
+from cefrflow.grading.agreement import agreement, confusion
+from cefrflow.grading.scales import Grades, Numbers, Places, Scale
 
 Scores = dict[str, float]
 Interval = dict[str, float | None]  # value, low and high; None where the texts leave it undefined
 BINS = 10
 _RESAMPLES = 500
-
-
-def confusion(truth: Places, given: Places, size: int, weights: Numbers | None = None) -> Numbers:
-    """True grades down, given grades across."""
-    return np.bincount(truth * size + given, weights, size * size).reshape(size, size)
-
-
-@np.errstate(invalid="ignore", divide="ignore")
-def agreement(counts: Numbers, step: float = 1) -> Scores:
-    shares = counts / counts.sum()
-    true, given = shares.sum(axis=1), shares.sum(axis=0)
-    apart = np.abs(np.subtract.outer(*[np.arange(len(counts))] * 2))
-    f1 = 2 * shares.diagonal() / (true + given)
-    return {
-        "accuracy": shares.trace(),
-        "adjacent_accuracy": shares[apart <= 1].sum(),
-        "macro_f1": np.nanmean(f1),
-        "weighted_f1": np.nansum(f1 * true),
-        "qwk": 1 - (shares * apart**2).sum() / (np.outer(true, given) * apart**2).sum(),
-        "mae": step * (shares * apart).sum(),
-    }
 
 
 @dataclass(frozen=True)
@@ -124,7 +104,8 @@ def with_intervals(scores: Callable[[Numbers], Scores], groups: Places) -> dict[
 
 
 def _mean(values: Numbers, weights: Numbers) -> np.float64:
-    return np.float64(weights @ values / weights.sum())
+    mean: np.float64 = np.float64(weights @ values / weights.sum())
+    return mean
 
 
 def _number(value: float) -> float | None:

@@ -1,45 +1,65 @@
-"""The choices in training. The CLI and the DAG both take theirs from here, so it imports nothing heavy."""
+"""The choices in training. The command's options and the DAG's form are both made from these records."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
-from pydantic import Field, TypeAdapter, ValidationError
-
-from cefrflow.config.settings import Labels, Section
 from cefrflow.errors import ConfigError
 
-KINDS = ("prototype", "band", "features", "probe")
+
+def option(default: Any, about: str, metavar: str | None = None, **rules: Any) -> Any:
+    """`rules` are those of a pydantic field."""
+    return field(default=default, metadata={"description": about, **rules} | ({"metavar": metavar} if metavar else {}))
 
 
-class Options(Section):
-    """None leaves the choice to the trainer."""
-
-    base: str | None = None
-    frozen: bool = False
-    recipe: Literal["ordinal", "published", "logistic", "forest"] | None = None
-    layer: int | None = None
-    blocks: int | None = Field(default=None, ge=1)
-    epochs: int | None = Field(default=None, ge=1)
-    learning_rate: float | None = Field(default=None, gt=0, lt=1)
-    prototypes: int | None = Field(default=None, ge=1, le=10)
-    seed: int = Field(default=0, ge=0, lt=2**32)
-    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
-    precision: Literal["auto", "bf16", "fp32"] = "auto"
-
+@dataclass(frozen=True)
+class Choices:
     @classmethod
-    def given(cls, values: dict[str, Any]) -> Self:
-        """From those of `values` that are options, and are set."""
+    def given(cls, values: Mapping[str, Any]) -> Self:
+        """Checked, from those of `values` that it has a field for, and that are set."""
+        from pydantic import TypeAdapter, ValidationError  # here, so that --help need not wait for it
+
+        chosen = {each.name: values[each.name] for each in fields(cls) if values.get(each.name) not in (None, "")}
         try:
-            return cls.model_validate(
-                {key: values[key] for key in cls.model_fields if values.get(key) not in (None, "")}
-            )
+            return TypeAdapter(cls).validate_python(chosen)
         except ValidationError as error:
             raise ConfigError("; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())) from None
 
 
-def parse_labels(spelled: str | None) -> dict[str, str]:
-    """`1=A1,2=A2`"""
-    pairs = [pair.rpartition("=") for pair in (spelled or "").split(",") if pair.strip()]
-    try:
-        return TypeAdapter(Labels).validate_python({given.strip(): grade.strip() for given, _, grade in pairs})
-    except ValidationError:
-        raise ConfigError("labels: write each label with its level or band, such as 1=A1,2=A2.") from None
+@dataclass(frozen=True)
+class Options(Choices):
+    """None leaves the choice to the trainer."""
+
+    base: str | None = option(None, "A Hub name or a folder. Default: the published model's base.")
+    frozen: bool = option(False, "Fit the head only.")
+    recipe: str | None = option(None, "prototype, band: ordinal or published. features: ordinal, logistic or forest.")
+    layer: int | None = option(None, "Which of the base's layers to pool.")
+    blocks: int | None = option(None, "Tune only so many of the top blocks.", ge=1)
+    epochs: int | None = option(None, "Default: by the number of texts.", ge=1)
+    learning_rate: float | None = option(None, "Of the tuned weights.", gt=0, lt=1)
+    prototypes: int | None = option(None, "For each level. Default: 3.", ge=1, le=10)
+    seed: int = option(0, "The same seed gives the same model.", ge=0, lt=2**32)
+    device: str = option("auto", "cpu, cuda or cuda:N.", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    precision: Literal["auto", "bf16", "fp32"] = option("auto", "Of the products.")
+
+
+@dataclass(frozen=True)
+class Layout(Choices):
+    """How to read files of texts."""
+
+    text_column: str | None = option(None, "Default: text, sentence or essay.")
+    question_column: str | None = option(None, "Default: question or prompt.")
+    label_column: str | None = option(None, "Default: label, level, cefr_level, band or overall.")
+    encoding: str | None = option(None, "For text that is not UTF-8, UTF-16, Windows-1252, Mac Roman or CP850.")
+
+
+@dataclass(frozen=True)
+class LabelledLayout(Layout):
+    learner_column: str | None = option(None, "Default: learner or student. Their texts stay together.")
+    labels: str | None = option(None, "The levels of labels that are numbers or words.", "1=A1,2=A2")
+
+
+@dataclass(frozen=True)
+class Sharing(Choices):
+    push: str | None = option(None, "A Hub repo, which is created private.", "OWNER/NAME")
+    public: bool = option(False, "Allow a repo that is public. It never makes one public.")

@@ -22,7 +22,7 @@ def _picture(path: Path, title: str, width: float = 5.5) -> Iterator[Axes]:
     axes.figure.savefig(path, dpi=110)  # type: ignore[union-attr]
 
 
-def confusion(counts: list[list[int]], names: list[str], noun: str, path: Path) -> None:
+def confusion_matrix(counts: list[list[int]], names: list[str], noun: str, path: Path) -> None:
     shares = counts / np.maximum(1, np.sum(counts, axis=1, keepdims=True))
     with _picture(path, "Texts, shaded by their share of the row") as axes:
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)

@@ -5,7 +5,7 @@ from pathlib import Path
 from huggingface_hub import errors
 
 from cefrflow.errors import LOG_IN, PublishError
-from cefrflow.hub_client import hub_api, with_retries
+from cefrflow.hub.client import hub_api, with_retries
 from cefrflow.training import seen_texts
 
 # An earlier model's calibration or plots must not stay beside the new weights.

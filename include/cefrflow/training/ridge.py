@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cefrflow.annotators.scales import Numbers, Places
+from cefrflow.grading.scales import Numbers, Places
 from cefrflow.training.splits import cross
 
 # In units of the features' total variance.

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cefrflow.checkpoints import Checkpoint
 from cefrflow.hashing import hash_text
+from cefrflow.hub.checkpoints import Checkpoint
 from cefrflow.training.splits import gist
 
 FILE = "trained_on.hashes"

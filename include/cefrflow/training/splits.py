@@ -1,15 +1,16 @@
 """Divides examples so that copies of a text, and one learner's texts, stay on one side."""
 
-import heapq
 import re
+import warnings
 from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from sklearn.model_selection import StratifiedGroupKFold
 
-from cefrflow.annotators.scales import Numbers, Places
 from cefrflow.errors import InputError
+from cefrflow.grading.scales import Numbers, Places
 
 FOLDS = 5
 
@@ -33,21 +34,22 @@ def groups_of(*ties: Sequence[Hashable | None]) -> Places:
 
 
 def folds_of(groups: Places, grades: Numbers, seed: int, count: int = FOLDS) -> Places:
-    """Groups are dealt out by size and then by grade, so the folds are even in both."""
-    _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    """Folds that are even in size and in grades, as far as whole groups allow."""
+    sizes = np.unique(groups, return_counts=True)[1]
     if len(sizes) < FOLDS:
         raise InputError(
             f"The texts come from {len(sizes)} learners, counting those who share a text as one. At least {FOLDS} "
             "are needed, so that a model can be tried on learners whom it has not seen. To do without that, "
             "give the text column as --learner-column."
         )
-    order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), np.bincount(members, grades) / sizes, -sizes))
-    filled = [(0, fold) for fold in range(count)]
-    fold_of = np.empty(len(sizes), np.int64)
-    for group in order:
-        size, fold_of[group] = filled[0]
-        heapq.heapreplace(filled, (size + sizes[group], fold_of[group]))
-    return fold_of[members]
+    splitter = StratifiedGroupKFold(min(count, len(sizes)), shuffle=True, random_state=seed)
+    # It refuses grades that are all rarer than the folds.
+    strata = grades if np.bincount(grades).max() >= splitter.n_splits else np.zeros_like(grades)
+    folds = np.empty(len(groups), np.int64)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a rare grade
+        for fold, (_, rows) in enumerate(splitter.split(groups, strata, groups)):
+            folds[rows] = fold
+    return folds
 
 
 def cross(folds: Places) -> Iterator[tuple[Places, Places]]:

@@ -1,29 +1,20 @@
 """What a trainer is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cefrflow.annotators.scales import Numbers, Places
-from cefrflow.checkpoints import Checkpoint
-
-if TYPE_CHECKING:  # so that tuning needs no more than the engine does
-    from cefrflow.training.examples import Examples
-    from cefrflow.training.options import Options
-
-Advance = Callable[[int], object]
-Progress = Callable[[str, int], Advance]  # starts a stage of so many texts
-
-
-def silently(_stage: str, _total: int) -> Advance:
-    return lambda _count: None
+from cefrflow.grading.scales import Numbers, Places, Scale
+from cefrflow.training.examples import Examples, Origin, read_examples
+from cefrflow.training.options import LabelledLayout, Options
+from cefrflow.training.progress import Progress
 
 
 @dataclass(frozen=True)
 class Task:
-    examples: "Examples"
-    options: "Options"
+    examples: Examples
+    options: Options
     folder: Path
     progress: Progress
 
@@ -35,10 +26,20 @@ class HeldOut:
     rows: Places
     raw: Numbers
     method: str  # for the card
+    usage: str  # for the card, in Python
     base: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
 
 
-def public_name(base: Checkpoint) -> str:
-    """A folder's path is left out."""
-    return base.name if base.revision else Path(base.name).name
+@dataclass(frozen=True)
+class Trainer:
+    fit: Callable[[Task], HeldOut]
+    scale: Scale
+    options: set[str]  # those of Options that it reads, besides the seed, the device and the precision
+    recipes: tuple[str, ...] = ()
+    read: Callable[[Sequence[Origin], LabelledLayout, Scale, str], Examples] = read_examples
+    gives_ranges: bool = True
+
+
+def loading(kind: str, arguments: str = "texts") -> str:
+    return f'import cefrflow\n\ncefrflow.load("{kind}", "THIS_FOLDER_OR_REPO").annotate({arguments})'

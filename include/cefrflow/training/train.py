@@ -2,28 +2,28 @@
 
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
-from types import ModuleType
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from cefrflow.annotators.scales import BAND_SCALE, LEVEL_SCALE, Grades, Scale
-from cefrflow.checkpoints import CALIBRATION_FILE
-from cefrflow.config.settings import Columns
 from cefrflow.errors import ConfigError, InputError
+from cefrflow.grading.scales import Grades, Scale
+from cefrflow.hub.checkpoints import CALIBRATION_FILE
+from cefrflow.models.kinds import trainers
 from cefrflow.training import evaluation, seen_texts
 from cefrflow.training.conformal import FEWEST_LABELS, fit_calibration
-from cefrflow.training.examples import Examples, Origin, read_examples
+from cefrflow.training.examples import Examples, Origin
 from cefrflow.training.metrics import Trial
-from cefrflow.training.options import KINDS, Options
+from cefrflow.training.options import LabelledLayout, Options
+from cefrflow.training.progress import Progress, silently
 from cefrflow.training.splits import FOLDS, cross, folds_of
-from cefrflow.training.task import HeldOut, Progress, Task, silently
+from cefrflow.training.task import HeldOut, Task, Trainer
 
 _FEWEST_TEXTS = 10
 
@@ -34,6 +34,7 @@ class Trained:
     examples: int
     skipped: int
     evaluation: evaluation.Evaluation  # empty if no label was drawn at random
+    lacks_calibration: bool
 
 
 def train(
@@ -41,21 +42,16 @@ def train(
     origins: Sequence[Origin],
     folder: Path | None = None,
     options: Options | None = None,
-    columns: Columns | None = None,
-    encoding: str | None = None,
+    layout: LabelledLayout | None = None,
     progress: Progress = silently,
-    labels: Mapping[str, str] | None = None,
 ) -> Trained:
-    options, columns = options or Options(), columns or Columns()
-    trainer, scale = _trainer(kind, options), BAND_SCALE if kind == "band" else LEVEL_SCALE
+    options = options or Options()
+    trainer = _trainer(kind, options)
+    scale = trainer.scale
     folder = folder or timestamped(Path("models"), kind)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ConfigError(f"{folder} exists already. Name a new folder, or delete that one.")
-    examples = (
-        trainer.read_vectors(origins, columns, labels)
-        if kind == "probe"
-        else read_examples(origins, columns, scale, encoding, labels)
-    )
+    examples = trainer.read(origins, layout or LabelledLayout(), scale, kind)
     if len(set(examples.texts) or examples.truth) < _FEWEST_TEXTS or len(set(examples.truth)) < 2:
         raise InputError(
             f"Training needs at least {_FEWEST_TEXTS} different texts and two different grades. "
@@ -66,31 +62,34 @@ def train(
     with TemporaryDirectory(dir=folder.absolute().parent, prefix=".training-") as scratch:
         draft = Path(scratch, "model")
         draft.mkdir()
-        held = trainer.train(Task(examples, options, draft, progress))
+        held = trainer.fit(Task(examples, options, draft, progress))
         scores = _calibrate_and_score(kind, scale, examples, held, draft) if len(held.rows) else {}
         seen_texts.record(draft, examples.texts)
-        _write_card(draft, kind=kind, held=held, scores=scores, trained_on=len(examples.truth), seed=options.seed)
+        facts = {"trained_on": len(examples.truth), "seed": options.seed, "gives_ranges": trainer.gives_ranges}
+        _write_card(draft, held, scores, kind=kind, **facts)
         for weights in draft.glob("*.safetensors"):  # saved for their owner alone, whatever the umask
             shutil.copymode(draft / "README.md", weights)
         draft.replace(folder.absolute())
-    return Trained(folder, len(examples.truth), examples.skipped, scores)
+    return Trained(
+        folder, len(examples.truth), examples.skipped, scores, trainer.gives_ranges and not scores.get("calibrated")
+    )
 
 
 def timestamped(parent: Path, kind: str) -> Path:
     return parent / f"{kind}-{datetime.now():%Y%m%d-%H%M%S}"
 
 
-def _trainer(kind: str, options: Options) -> ModuleType:
-    if kind not in KINDS:
-        raise ConfigError(f"{kind} cannot be trained. These can: {', '.join(KINDS)}.")
-    trainer = import_module(f"cefrflow.training.{kind}")
-    given = set(options.model_dump(exclude_defaults=True)) - {"seed", "device", "precision"}
-    if stray := given - trainer.OPTIONS:
+def _trainer(kind: str, options: Options) -> Trainer:
+    if kind not in trainers():
+        raise ConfigError(f"{kind} cannot be trained. These can: {', '.join(trainers())}.")
+    trainer: Trainer = resolve_name(trainers()[kind])
+    given = {each.name for each in fields(options) if getattr(options, each.name) != each.default}
+    if stray := given - trainer.options - {"seed", "device", "precision"}:
         raise ConfigError(f"{min(stray)} does not apply to {kind}.")
     if options.frozen and (stray := given & {"blocks", "epochs", "learning_rate"}):
         raise ConfigError(f"{min(stray)} is for tuning, so it does not go with frozen.")
-    if options.recipe and options.recipe not in trainer.RECIPES:
-        raise ConfigError(f"The recipes for {kind} are {', '.join(trainer.RECIPES)}.")
+    if options.recipe and options.recipe not in trainer.recipes:
+        raise ConfigError(f"The recipes for {kind} are {', '.join(trainer.recipes)}.")
     return trainer
 
 
@@ -115,10 +114,11 @@ def _calibrate_and_score(
     return scores
 
 
-def _write_card(folder: Path, *, held: HeldOut, scores: evaluation.Evaluation, **facts: object) -> None:
+def _write_card(folder: Path, held: HeldOut, scores: evaluation.Evaluation, **facts: object) -> None:
     templates = Environment(loader=PackageLoader(__package__, ""), undefined=StrictUndefined, trim_blocks=True)
     card = templates.get_template("card.md.j2").render(
         method=held.method,
+        usage=held.usage,
         base=held.base,
         evaluation=scores,
         tables=evaluation.tables(scores, per_level_intervals=True) if scores else [],

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from cefrflow.annotators.scales import Numbers, Places
+from cefrflow.grading.scales import Numbers, Places
 from cefrflow.training.splits import FOLDS, cross, folds_of
 from cefrflow.training.task import Task
 
@@ -16,14 +16,14 @@ _ENOUGH_FOR_ONE_SPLIT = 600
 _HELD_SHARE, _FEWEST_HELD, _MOST_HELD = 0.1, 200, 2000
 
 
-def run_trials(
+def run_trials[Head](
     task: Task,
     folds: Places,
-    fit: Callable[[Places, str], _Head],
-    outputs: Callable[[_Head, Places], torch.Tensor],
+    fit: Callable[[Places, str], Head],
+    outputs: Callable[[Head, Places], torch.Tensor],
     *,
     is_cheap: bool,
-) -> tuple[Places, Numbers, _Head]:
+) -> tuple[Places, Numbers, Head]:
     """The held-out rows that are a fair sample, their outputs, and the head of the last `fit`."""
     examples = task.examples
     trials = list(cross(folds)) if is_cheap or len(folds) < _ENOUGH_FOR_ONE_SPLIT else [_one_split(task)]
@@ -48,5 +48,6 @@ def _one_split(task: Task) -> tuple[Places, Places]:
     examples, fair = task.examples, int(task.examples.is_random.sum())
     parts = round(fair / np.clip(_HELD_SHARE * fair, _FEWEST_HELD, _MOST_HELD))
     folds = folds_of(examples.groups, examples.truth, task.options.seed, max(FOLDS, parts))
-    held = folds == folds.max()  # the largest groups go to the first folds
+    sizes = np.bincount(folds)
+    held = folds == np.argmin(np.abs(sizes - sizes.mean()))  # one large group can make a fold far too large
     return np.flatnonzero(~held), np.flatnonzero(held)

@@ -11,16 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
+from transformers import get_linear_schedule_with_warmup
 
-from cefrflow.annotators.scales import Places
 from cefrflow.engine.backbone import Batch
 from cefrflow.engine.engine import Engine
 from cefrflow.engine.hardware import Hardware, is_out_of_memory
 from cefrflow.engine.packing import TokenIds
 from cefrflow.engine.precision import fast_arithmetic
 from cefrflow.errors import ModelError
+from cefrflow.grading.scales import Places
+from cefrflow.training.progress import Advance, Progress
 from cefrflow.training.repeatable import repeatable
-from cefrflow.training.task import Advance, Progress
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # from pooled states and their rows, a loss for each
 Forwards = Mapping[nn.Module, Callable[..., Any]]
@@ -94,10 +95,7 @@ class Tuner:
         steps = [step for _ in range(schedule.epochs) for step in np.array_split(random.permutation(rows), count)]
         parameters = [parameter.requires_grad_() for group in groups for parameter in group["params"]]
         optimizer = torch.optim.AdamW(groups, fused=True)
-        rising = _WARM_UP * len(steps)
-        rates = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min((step + 1) / (rising + 1), (len(steps) - step) / (len(steps) - rising))
-        )
+        rates = get_linear_schedule_with_warmup(optimizer, int(_WARM_UP * len(steps)), len(steps))
         for block in self.blocks:
             block.train()
         with repeatable(self._hardware.device):

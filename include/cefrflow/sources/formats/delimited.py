@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import count, islice, repeat
 from typing import NamedTuple, TextIO
 
-from cefrflow.column_names import missing_column
 from cefrflow.errors import InputError
+from cefrflow.models.roles import missing_column
 from cefrflow.sources.decoding import Opener
 from cefrflow.sources.grid import Row, tables_in
 from cefrflow.sources.headers import MOST_TITLE_ROWS, Header, filled, header_row

@@ -7,8 +7,8 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from cefrflow.column_names import matching
 from cefrflow.errors import InputError
+from cefrflow.models.roles import matching
 from cefrflow.sources.decoding import Opener
 from cefrflow.sources.formats.json_stream import InvalidJson, JsonStream
 from cefrflow.sources.headers import MOST_TITLE_ROWS

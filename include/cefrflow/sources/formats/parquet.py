@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow.parquet as pq
 
-from cefrflow.batches import BATCH_BYTES, evened
+from cefrflow.sources.batches import BATCH_BYTES, evened
 from cefrflow.sources.limits import require_length, require_width
 from cefrflow.sources.tables import Job, Table
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pypdfium2 as pdfium
 
-from cefrflow.annotators.flags import MOST_CHARACTERS
 from cefrflow.errors import InputError
+from cefrflow.grading.flags import MOST_CHARACTERS
 from cefrflow.sources.formats.zipped import damaged
 from cefrflow.sources.tables import Job, Table
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cefrflow.annotators.flags import MOST_CHARACTERS
-from cefrflow.column_names import plain_name
 from cefrflow.errors import InputError
+from cefrflow.grading.flags import MOST_CHARACTERS
+from cefrflow.models.roles import plain_name
 from cefrflow.sources.decoding import Opener
 from cefrflow.sources.formats.delimited import first_rows, layout_of, read_delimited
 from cefrflow.sources.headers import filled, looks_like_data

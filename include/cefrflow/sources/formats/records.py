@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from cefrflow.annotators.flags import MOST_CHARACTERS
-from cefrflow.batches import BATCH_BYTES
 from cefrflow.errors import InputError
+from cefrflow.grading.flags import MOST_CHARACTERS
+from cefrflow.sources.batches import BATCH_BYTES
 from cefrflow.sources.decoding import Opener
 from cefrflow.sources.formats.json_layouts import records_in
 from cefrflow.sources.limits import require_length, require_width

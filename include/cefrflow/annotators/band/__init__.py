@@ -1,0 +1,1 @@
+"""IELTS bands for essays."""

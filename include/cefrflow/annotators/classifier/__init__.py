@@ -1,0 +1,1 @@
+"""CEFR levels from any Transformers sequence classifier."""

@@ -1,0 +1,1 @@
+"""Hidden states, and the probe that is trained on them."""

@@ -1,0 +1,45 @@
+"""The stored answers as they stand, less whatever is erased."""
+
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from cefrflow.corpus.languages import is_foreign, with_languages
+from cefrflow.corpus.redaction import erasures_of
+from cefrflow.corpus.texts import WORDING, every_text, sentence_rows, whole_rows, with_sentences
+from cefrflow.store.marks import SENTENCE_SUFFIX
+from cefrflow.store.schemas import CURRENT, LEFT
+from cefrflow.store.store import Store
+
+STANDS = ~pl.col("status").is_in(LEFT)
+IS_CURRENT = pl.col("status") == CURRENT
+
+
+class Corpus:
+    """One version of them. Every frame has the columns of ANSWERS, and a text's has `id`, `start` and `end` too."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.erasures, self.table = store, erasures_of(store), store.answers()
+
+    def answers(self, where: pl.Expr | None = None) -> Iterator[pl.DataFrame]:
+        """The table's stamp says which marks it was last purged of. Only until then must each answer be examined."""
+        for some in self.table.frames(where=where):
+            if self.table.stamp != self.erasures.digest:
+                some = self.erasures.applied(some).filter(~pl.col("erased")).select(some.columns)
+            yield some
+
+    def texts(self, split_as: str | None, where: pl.Expr, language: str = "any") -> Iterator[pl.DataFrame]:
+        """They have `is_foreign` too. What the config has asked for since the last ingest is worked out here."""
+        for some in self.answers(where):
+            rows = sentence_rows(with_sentences(some, split_as)) if split_as else whole_rows(some)
+            if language == "any":
+                yield rows.with_columns(is_foreign=False)
+            else:
+                yield with_languages(rows).with_columns(is_foreign=is_foreign(language))
+
+    def with_ids(self, ids: Iterable[str], where: pl.Expr = IS_CURRENT) -> pl.DataFrame:
+        """The answers and sentences that have these ids, with their `wording`."""
+        wanted = pl.Series(list(ids), dtype=pl.String)
+        likely = self.table.holding([wanted, wanted.str.replace(SENTENCE_SUFFIX, "")])
+        found = (every_text(some).filter(pl.col("id").is_in(wanted.implode())) for some in self.answers(likely & where))
+        return pl.concat(found).with_columns(WORDING)

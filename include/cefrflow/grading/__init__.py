@@ -1,0 +1,1 @@
+"""Scales, calibration, ranges and agreement. It needs no model."""

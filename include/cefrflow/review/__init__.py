@@ -1,0 +1,1 @@
+"""The queue of doubtful texts, and teachers' grades."""

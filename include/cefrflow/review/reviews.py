@@ -1,0 +1,82 @@
+"""Teachers' grades: storing one, and reading them back."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import polars as pl
+from deltalake.exceptions import CommitFailedError
+from pydantic import BaseModel, ConfigDict
+
+from cefrflow.config.settings import Pipeline
+from cefrflow.corpus.corpus import Corpus
+from cefrflow.errors import CefrflowError, InputError
+from cefrflow.grading.scales import Scale
+from cefrflow.models.annotator import Annotator
+from cefrflow.models.grader import Grader
+from cefrflow.store.schemas import REVIEWS
+from cefrflow.store.store import Store
+from cefrflow.store.table import Table, retrying
+
+# Each review is a file, and every page reads them all.
+_MOST_FILES = 40
+
+
+class TextChanged(CefrflowError):
+    """The text that was reviewed is not the one in the store."""
+
+
+class Review(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    id: str
+    wording: str
+    reviewed_label: str | None  # None withdraws an earlier review
+    model_grade: str | None = None
+
+
+def scale_of(annotator: Annotator) -> tuple[str, ...]:
+    """The grades that it gives, lowest first. Empty if it gives none."""
+    return annotator.scale.names if isinstance(annotator, Grader) else ()
+
+
+def every_review(store: Store, scale: Scale) -> pl.DataFrame:
+    """Oldest first."""
+    return store.reviews().scan().filter(scale=scale.noun).sort("reviewed_at").collect()
+
+
+def standing(reviews: pl.DataFrame) -> pl.DataFrame:
+    """The latest of each text, unless it was withdrawn."""
+    return reviews.unique(["id", "wording"], keep="last", maintain_order=True).drop_nulls("reviewed_label")
+
+
+def standing_reviews(store: Store, scale: Scale) -> pl.DataFrame:
+    return standing(every_review(store, scale))
+
+
+def record_review(pipeline: Pipeline, review: Review, reviewer: str, annotator: str | None = None) -> None:
+    """It counts for every grader that has the same text and scale."""
+    grader = pipeline.branch(annotator).annotator
+    if not isinstance(grader, Grader):
+        raise InputError(f"{annotator or pipeline.name} gives no grades, so there are none to review.")
+    if not {review.reviewed_label, review.model_grade} <= {*grader.scale.names, None}:
+        raise InputError(f"A grade must be one of {', '.join(grader.scale.names)}.")
+    store = Store(pipeline)
+
+    def transaction() -> Table:
+        reviews = store.reviews()  # opened first, so that an erasure meanwhile makes this start again
+        text = Corpus(store).with_ids([review.id]).filter(wording=review.wording)
+        if text.is_empty():
+            raise TextChanged("This text has been edited or removed since it was shown. Nothing was saved.")
+        made = {
+            "scale": grader.scale.noun,
+            "reviewer": reviewer,
+            "reviewed_at": datetime.now(UTC),
+            "day": text["day"][0],
+        }
+        reviews.append(pl.DataFrame([review.model_dump() | made], pl.Schema(REVIEWS)))
+        return reviews
+
+    reviews = retrying(transaction)
+    if len(reviews.files) > _MOST_FILES:
+        with suppress(CommitFailedError):  # the next review does it
+            reviews.compact()

@@ -1,0 +1,88 @@
+"""`cefrflow up`. Airflow's own `standalone` opens log servers on every interface, so the parts are started singly."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from urllib.request import ProxyHandler, build_opener
+
+from filelock import FileLock, Timeout
+
+from cefrflow.errors import CefrflowError
+from cefrflow.runner.home import AIRFLOW, GPU_POOL, Home, gpu_slots
+
+_PARTS = {"api-server": [], "scheduler": ["--skip-serve-logs"], "dag-processor": []}
+_START_SECONDS = 180
+_STOP_SECONDS = 20
+
+
+def serve(home: Home, host: str, port: int, on_ready: Callable[[str], None]) -> None:
+    """Returns on Ctrl-C or SIGTERM, and raises if a part stops."""
+    home.prepare()
+    url = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
+    environment = home.environment() | {
+        "AIRFLOW__API__HOST": host,
+        "AIRFLOW__API__PORT": str(port),
+        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
+    }
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        try:
+            stack.enter_context(FileLock(home.folder / "up.lock", timeout=0))
+            socket.create_server((host, port)).close()
+        except Timeout:
+            raise CefrflowError(f"`cefrflow up` is running already for {home.config}.") from None
+        except OSError as error:
+            raise CefrflowError(f"Cannot listen on {host}:{port} ({error.strerror}). Choose another --port.") from None
+        home.airflow("pools", "set", GPU_POOL, str(gpu_slots()), "One slot for each GPU")
+        parts: dict[str, subprocess.Popen[bytes]] = {}
+        stack.callback(_stop, parts)
+        for name, options in _PARTS.items():
+            log = stack.enter_context((home.logs / f"{name}.log").open("ab"))
+            parts[name] = subprocess.Popen(
+                [*AIRFLOW, name, *options],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        deadline = time.monotonic() + _START_SECONDS
+        while not _is_healthy(url):
+            _require_running(home, parts)
+            if time.monotonic() > deadline:
+                raise CefrflowError(f"Airflow did not start in {_START_SECONDS} s. Its logs are in {home.logs}.")
+        on_ready(url)
+        while True:
+            _require_running(home, parts)
+
+
+def _require_running(home: Home, parts: dict[str, subprocess.Popen[bytes]]) -> None:
+    time.sleep(0.5)
+    for name, part in parts.items():
+        if part.poll() is not None:
+            raise CefrflowError(f"Airflow's {name} stopped. See {home.logs / name}.log.")
+
+
+def _is_healthy(url: str) -> bool:
+    try:
+        with build_opener(ProxyHandler({})).open(f"{url}/api/v2/monitor/health", timeout=5) as response:
+            health = json.load(response)
+    except OSError:
+        return False
+    return all(health[part]["status"] == "healthy" for part in ("metadatabase", "scheduler", "dag_processor"))
+
+
+def _stop(parts: dict[str, subprocess.Popen[bytes]]) -> None:
+    """The API server goes last, since tasks report to it as they end."""
+    for part in reversed(parts.values()):
+        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(part.pid, signal.SIGTERM)
+            part.wait(_STOP_SECONDS)
+        with suppress(ProcessLookupError):
+            os.killpg(part.pid, signal.SIGKILL)

@@ -1,0 +1,129 @@
+"""`calibrate` and `evaluate`: an existing model on the user's labels."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from cefrflow.errors import ConfigError, InputError
+from cefrflow.grading.calibration import Calibration
+from cefrflow.grading.scales import Places
+from cefrflow.hub.checkpoints import CALIBRATION_FILE
+from cefrflow.models.annotator import Annotator, Checkpoints, Raw
+from cefrflow.models.grader import Grader
+from cefrflow.models.startup import load_model
+from cefrflow.training import evaluation
+from cefrflow.training.conformal import ADVISED_LABELS, FEWEST_LABELS, fit_calibration
+from cefrflow.training.examples import Examples, Origin, read_examples
+from cefrflow.training.metrics import Trial
+from cefrflow.training.options import LabelledLayout
+from cefrflow.training.progress import Progress, silently
+from cefrflow.training.seen_texts import were_seen
+from cefrflow.training.splits import gist
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    path: Path
+    is_in_model: bool
+    fitted: Calibration
+    left_out: dict[str, int]  # by reason
+    before: dict[str, float]
+    after: dict[str, float]
+
+
+def calibrate(
+    annotator: Annotator,
+    origins: Sequence[Origin],
+    path: Path | None = None,
+    layout: LabelledLayout | None = None,
+    progress: Progress = silently,
+) -> Calibrated:
+    """By default the file goes into the model's folder, or, for a model on the Hub, into calibrations/."""
+    grader = _grader(annotator)
+    examples = read_examples(origins, layout or LabelledLayout(), grader.scale, grader.kind)
+    checkpoints = grader.locate()
+    model = checkpoints["model"]
+    own = None if model.revision else Path(model.name, CALIBRATION_FILE)
+    path = path or own or Path("calibrations", f"{model.name.replace('/', '--')}.json")
+    if path.exists() and path != own:
+        Calibration.read(path)  # only a calibration may be overwritten
+    is_copy = np.ones(len(examples.texts), bool)
+    is_copy[np.unique([gist(text) for text in examples.texts], return_index=True)[1]] = False
+    unfit = {
+        "the model was trained on": were_seen(model, examples.texts),
+        "were chosen for review, not at random": ~examples.is_random,
+        "are copies": is_copy,
+    }
+    rows = np.flatnonzero(~np.any(list(unfit.values()), axis=0))
+    left_out = {why: int(which.sum()) for why, which in unfit.items() if which.any()}
+    _require_enough(len(rows), left_out)
+    rows, raw, was = _score(grader, checkpoints, examples, rows, progress)
+    _require_enough(len(rows), left_out)
+
+    truth = examples.truth[rows]
+    fitted = replace(
+        fit_calibration(grader.kind, grader.scale, raw, truth), model=model.identity(), settings=grader.departures()
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    fitted.write(path)
+    before, after = (
+        Trial(grader.scale, grader.scale.grades(raw, used), truth).uncertainty()(np.ones(len(rows)))
+        for used in (was, fitted)
+    )
+    return Calibrated(path, path.resolve() == own, fitted, left_out, before, after)
+
+
+def evaluate(
+    annotator: Annotator,
+    origins: Sequence[Origin],
+    folder: Path,
+    layout: LabelledLayout | None = None,
+    progress: Progress = silently,
+) -> evaluation.Evaluation:
+    grader = _grader(annotator)
+    examples = read_examples(origins, layout or LabelledLayout(), grader.scale, grader.kind)
+    checkpoints = grader.locate()
+    rows, raw, fitted = _score(grader, checkpoints, examples, np.arange(len(examples.texts)), progress)
+    if not len(rows):
+        raise InputError("The model gave a grade for none of the texts.")
+    trial = Trial(grader.scale, grader.scale.grades(raw, fitted), examples.truth[rows])
+    scores = evaluation.summarise(trial, examples.groups[rows], np.asarray(examples.lengths)[rows]) | {
+        "kind": grader.kind,
+        "model": grader.model,
+        "calibrated": fitted is not None,
+        "skipped": examples.skipped + len(examples.texts) - len(rows),
+        "seen_in_training": int(were_seen(checkpoints["model"], examples.texts)[rows].sum()),
+        "chosen_for_review": int((~examples.is_random[rows]).sum()),
+    }
+    config = checkpoints["model"].folder(weights=False) / "config.json"
+    evaluation.save(scores, trial, folder, json.loads(config.read_bytes()) if config.exists() else {})
+    return scores
+
+
+def _grader(annotator: Annotator) -> Grader:
+    if not isinstance(annotator, Grader):
+        raise ConfigError(f"{annotator.kind} gives no grades.")
+    return annotator
+
+
+def _score(
+    grader: Grader, checkpoints: Checkpoints, examples: Examples, rows: Places, progress: Progress
+) -> tuple[Places, Raw, Calibration | None]:
+    """The rows that got a grade, their raw outputs, and the calibration in force."""
+    model = load_model(grader, checkpoints)
+    texts, questions = ([column[row] for row in rows] for column in (examples.texts, examples.questions))
+    raw = model.score_in_order(texts, questions, progress("Grading", len(rows))).raw
+    graded = np.isfinite(raw).all(axis=1)
+    return rows[graded], raw[graded], model.annotator.fitted
+
+
+def _require_enough(count: int, left_out: dict[str, int]) -> None:
+    if count < FEWEST_LABELS:
+        besides = "".join(f" {number:,} texts that {why} do not count." for why, number in left_out.items())
+        raise InputError(
+            f"{count} labels are too few to calibrate. It takes at least {FEWEST_LABELS}, and {ADVISED_LABELS} or "
+            f"more are better, on texts drawn at random.{besides}"
+        )
