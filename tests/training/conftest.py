@@ -7,7 +7,7 @@ from cefrflow.training import metrics, plots
 @pytest.fixture
 def quick(monkeypatch):
     """Pictures, resampling and trees take most of a tiny run's time. test_evaluation.py covers them."""
-    for name in ("confusion", "reliability", "importance"):
+    for name in ("confusion_matrix", "reliability", "importance"):
         monkeypatch.setattr(plots, name, lambda *_: None)
     monkeypatch.setattr(metrics, "_RESAMPLES", 5)
     monkeypatch.setattr(features, "_TREES", 20)

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from cefrflow.config.sources import Columns
 from cefrflow.errors import ConfigError, InputError
 from cefrflow.grading.scales import BAND_SCALE, LEVEL_SCALE
 from cefrflow.training.examples import parse_labels, read_examples
@@ -99,6 +98,6 @@ def test_numbers_are_levels_only_with_a_mapping(tmp_path):
     file = write(tmp_path / "a.csv", [{"text": "Eins.", "label": "1"}, {"text": "Zwei.", "label": "2.0"}])
     with pytest.raises(InputError, match="--labels 1=A1"):
         read(file)
-    assert list(read_examples([file], Columns(), LEVEL_SCALE, labels=parse_labels("1=C2, 2=b1")).truth) == [5, 2]
+    assert list(read_examples([file], LabelledLayout(labels="1=C2, 2=b1"), LEVEL_SCALE).truth) == [5, 2]
     with pytest.raises(ConfigError, match="labels: write each"):
         parse_labels("1=gut")
