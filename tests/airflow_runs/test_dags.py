@@ -177,11 +177,12 @@ def test_a_shard_s_process_sees_only_a_gpu_that_is_free(project, monkeypatch, tm
         project,
         f"""
 import json
-from cefrflow.engine.cards import least_busy_gpu
+from cefrflow.runner.gpu_seats import least_busy_gpu
 from cefrflow.operators import AnnotateOperator, GateOperator, base
 base.HuggingFaceHook.environment = lambda _hook: {{}}
 base.WorkerOperator._run_child = lambda _self, _request, environment: environment["CUDA_VISIBLE_DEVICES"]
-steps = AnnotateOperator(task_id="a", pipeline="{NAME}", shard=None), GateOperator(task_id="g", pipeline="{NAME}")
+shard = {{"annotator": "default"}}
+steps = AnnotateOperator(task_id="a", pipeline="{NAME}", shard=shard), GateOperator(task_id="g", pipeline="{NAME}")
 with least_busy_gpu():
     print("RESULT", json.dumps([step.execute({{}}) for step in steps]))
 """,

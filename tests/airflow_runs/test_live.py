@@ -43,7 +43,7 @@ def live(project, hub):
     home.airflow("connections", "add", "huggingface_default", "--conn-type", "huggingface", "--conn-password", TOKEN)
     port = free_port()
     environment = {name: value for name, value in os.environ.items() if name != "HF_TOKEN"}
-    environment |= {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "0,1"}
+    environment |= {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "0,1", "CEFRFLOW_DEVICE": "cpu"}
     with subprocess.Popen(
         [CEFRFLOW, "up", "--port", str(port)], cwd=project.folder, env=environment, stdout=subprocess.PIPE, text=True
     ) as server:
