@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from cefrflow.errors import StoreError, TransientError
@@ -14,6 +15,7 @@ from cefrflow.privacy.forget import forget
 from cefrflow.report.summary import current_summary
 from cefrflow.results import compute as annotate
 from cefrflow.scratch import scratch_folder
+from cefrflow.store.table import Table
 from support.hub import Fault
 from support.project import NAME, files_under, write
 from support.waiting import wait_for
@@ -152,3 +154,12 @@ def test_a_worker_whose_parent_dies_leaves_no_temporary_file(project, hub, tmp_p
         assert list(temporary.rglob("*.parquet"))
         worker.stdin.close()
     assert list(temporary.glob("cefrflow*")) == []
+
+
+@pytest.mark.parametrize("most", [0, 1000])
+def test_rows_are_found_by_few_keys_or_many(tmp_path, monkeypatch, most):
+    monkeypatch.setattr("cefrflow.store.table._MOST_IN_A_SET", most)
+    table = Table(str(tmp_path / "table"), pa.schema([("key", pa.string()), ("at", pa.int64())]), ["at"], "key")
+    table.append(pl.DataFrame({"key": list(map(str, range(100))), "at": range(100)}))
+    found = pl.concat(table.frames(where=table.holding([pl.Series(["3", "x"]), pl.Series(["99", None, "3"])])))
+    assert found["at"].to_list() == [3, 99]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable
@@ -24,6 +25,8 @@ from cefrflow.store.schemas import RESULT
 
 # Files under this size are read together, and upkeep joins them.
 _SMALL_FILE_BYTES, _MOST_ROWS_TOGETHER = 16 << 20, 300_000
+# polars builds the set for `is_in` again for each batch of rows, which for millions takes gigabytes.
+_MOST_IN_A_SET = 50_000
 _STAMP = "cefrflow.stamp"
 _UNLESS_OVERTAKEN = CommitProperties(max_commit_retries=0)
 
@@ -106,7 +109,15 @@ class Table:
     def holding(self, values: Iterable[pl.Series]) -> pl.Expr:
         """For `frames`: true of each row whose indexed column has one of these values, and of a few others."""
         keys = [index_of(some) for some in values] if self.files else []
-        return pl.col(INDEX).is_in(pl.concat([pl.Series(dtype=pl.Int32), *keys]).unique().implode())
+        wanted = pl.concat([pl.Series(dtype=pl.Int32), *keys])
+        if len(wanted) <= _MOST_IN_A_SET:
+            return pl.col(INDEX).is_in(wanted.implode())
+        ordered = np.sort(wanted.to_numpy())
+
+        def are_wanted(found: pl.Series) -> pl.Series:
+            return pl.Series(ordered.take(ordered.searchsorted(found.to_numpy()), mode="clip")) == found
+
+        return pl.col(INDEX).map_batches(are_wanted, pl.Boolean, is_elementwise=True)
 
     def append(self, rows: pl.DataFrame) -> None:
         self._commit(self.stage([rows]))
