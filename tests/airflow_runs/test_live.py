@@ -36,7 +36,9 @@ def live(project, hub):
     project.beside(
         "follower", sources=[{"path": "inbox/*.none"}], schedule="0 0 29 2 *", triggered_by=[f"cefrflow/{NAME}"]
     )
-    project.configure(columns={"date": "dag"}, publish={"repo": REPO}, top={"timezone": "Europe/Stockholm"})
+    project.configure(
+        columns={"date": "dag"}, publish={"repo": REPO, "pseudonymize": "none"}, top={"timezone": "Europe/Stockholm"}
+    )
     project.write("first.csv", [{"text": text, "dag": "2026-01-01"} for text in TEXTS[:3]])
     home = Home(project.config)
     home.prepare()
@@ -58,7 +60,16 @@ def live(project, hub):
 
 
 def test_nights_and_a_backfill_under_a_live_scheduler(live, project, hub, prototype, tmp_path, load_dataset):
+    def dag_processors():
+        return [
+            part for part in psutil.Process(live.server.pid).children() if "dag-processor" in " ".join(part.cmdline())
+        ]
+
     (night,) = live.finished("scheduled")
+    (killed,) = dag_processors()
+    killed.kill()
+    wait_for(lambda: not killed.is_running())
+    wait_for(dag_processors)
     repo = hub.dataset(REPO)
     assert sorted(load_dataset(REPO)["text"]) == sorted(TEXTS[:3])
     assert (live.tasks(night)["annotate"]["pool"], live.tasks(night)["annotate"]["queue"]) == ("gpu", "gpu")

@@ -1,6 +1,7 @@
 """`cefrflow up`. Airflow's own `standalone` opens log servers on every interface, so the parts are started singly."""
 
 import json
+import math
 import os
 import signal
 import socket
@@ -18,10 +19,11 @@ from cefrflow.runner.home import AIRFLOW, GPU_POOL, Home, gpu_slots
 _PARTS = {"api-server": [], "scheduler": ["--skip-serve-logs"], "dag-processor": []}
 _START_SECONDS = 180
 _STOP_SECONDS = 20
+_STEADY_SECONDS = 60
 
 
 def serve(home: Home, host: str, port: int, on_ready: Callable[[str], None]) -> None:
-    """Returns on Ctrl-C or SIGTERM, and raises if a part stops."""
+    """Returns on Ctrl-C or SIGTERM, and raises if a part does not start, or keeps stopping."""
     home.prepare()
     url = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
     environment = home.environment() | {
@@ -42,24 +44,35 @@ def serve(home: Home, host: str, port: int, on_ready: Callable[[str], None]) -> 
         home.airflow("pools", "set", GPU_POOL, str(gpu_slots()), "One slot for each GPU")
         parts: dict[str, subprocess.Popen[bytes]] = {}
         stack.callback(_stop, parts)
-        for name, options in _PARTS.items():
-            log = stack.enter_context((home.logs / f"{name}.log").open("ab"))
-            parts[name] = subprocess.Popen(
-                [*AIRFLOW, name, *options],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+        for name in _PARTS:
+            parts[name] = _start(name, home, environment)
         deadline = time.monotonic() + _START_SECONDS
         while not _is_healthy(url):
             _require_running(home, parts)
             if time.monotonic() > deadline:
                 raise CefrflowError(f"Airflow did not start in {_START_SECONDS} s. Its logs are in {home.logs}.")
         on_ready(url)
-        while True:
-            _require_running(home, parts)
+        _keep_running(home, environment, parts)
+
+
+def _start(name: str, home: Home, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+    with (home.logs / f"{name}.log").open("ab") as log:
+        command = [*AIRFLOW, name, *_PARTS[name]]
+        return subprocess.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        )
+
+
+def _keep_running(home: Home, environment: dict[str, str], parts: dict[str, subprocess.Popen[bytes]]) -> None:
+    """SQLite has no row locks, so now and then the scheduler dies of a change that the UI has just made."""
+    restarted: dict[str, float] = {}
+    while True:
+        time.sleep(0.5)
+        for name in [name for name, part in parts.items() if part.poll() is not None]:
+            if time.monotonic() < restarted.get(name, -math.inf) + _STEADY_SECONDS:
+                _require_running(home, parts)
+            _stop({name: parts[name]})  # for the processes that it left
+            parts[name], restarted[name] = _start(name, home, environment), time.monotonic()
 
 
 def _require_running(home: Home, parts: dict[str, subprocess.Popen[bytes]]) -> None:
