@@ -60,7 +60,7 @@ def _pipeline_dag(config: Config, pipeline: Pipeline) -> DAG:
             publish = _branch(ingest, step) >> PublishOperator(task_id="publish", **step)
         else:
             gates = {}
-            for name in pipeline.branches:
+            for name in pipeline.computed:
                 with TaskGroup(name):
                     gates[name] = _branch(ingest, step | {"annotator": name}).output
             publish = PublishOperator(task_id="publish", gates=gates, **step)

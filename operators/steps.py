@@ -71,7 +71,7 @@ class AnnotateOperator(ReportedOperator):
         return {"shard": self.shard}
 
     def device(self, pipeline: Pipeline) -> str:
-        return pipeline.branch(self.shard["annotator"]).annotator.device
+        return pipeline.chosen(self.shard["annotator"])[0].annotator.device
 
 
 class GateOperator(ReportedOperator):

@@ -92,7 +92,7 @@ def test_a_shuffled_dataset_is_in_the_right_order_afterwards(vector_project, loa
 
 
 def test_the_hub_s_history_is_squashed_only_on_request(school, hub):
-    school.configure(publish={"repo": "school/levels"}).run()
+    school.configure(publish={"repo": "school/levels", "pseudonymize": "none"}).run()
     repo = hub.dataset("school/levels")
     said = school.cli("forget", "--learner", "Sara Berg").stdout
     assert "2 stored texts and 2 published rows" in said
@@ -105,7 +105,9 @@ def test_the_hub_s_history_is_squashed_only_on_request(school, hub):
 
 
 def test_an_erasure_during_a_publish_is_not_undone_by_it(project, hub):
-    project.configure(columns={"learner": "elev"}, publish={"repo": "school/levels"}).write("a.csv", answers(SECRET))
+    project.configure(columns={"learner": "elev"}, publish={"repo": "school/levels", "pseudonymize": "none"}).write(
+        "a.csv", answers(SECRET)
+    )
     project.ingest()
     project.compute()
     elsewhere = project.pipeline.model_copy(

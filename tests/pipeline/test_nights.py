@@ -70,7 +70,17 @@ def test_vectors_are_in_the_order_of_sort_then_shuffle_across_files(vector_proje
         vector_project.run()
     dataset = load_dataset(vector_project.dataset)
     assert list(dataset["id"]) == list(dataset.sort("id").shuffle(seed=42)["id"])
-    assert dataset.column_names == ["id", "day", "source", "model", "hidden_vector", "tokens", "flags", "cefr_level"]
+    assert dataset.column_names == [
+        "id",
+        "day",
+        "source",
+        "model",
+        "duplicate_of",
+        "hidden_vector",
+        "tokens",
+        "flags",
+        "cefr_level",
+    ]
     assert (dataset.features["hidden_vector"].length, set(dataset["cefr_level"])) == (64, {"A2"})
     expected = plain.vectors(gemma, [SWEDISH[int(name[1:])] for name in dataset["id"]])
     np.testing.assert_allclose(list(dataset["hidden_vector"]), expected, atol=1e-4)

@@ -96,7 +96,8 @@ def test_an_upgrade_that_is_killed_anywhere_loses_nothing(project, released, spl
     released(SECOND, nightly={"reviews": [[COLD, "A1"], [COLD, None], [COLD, "B2"]]})
     released(SECOND, nightly={"ids": [stored_id(project, "Tallv")]})
     (project.inbox / "a.csv").unlink()
-    before, store = project.rows(), shutil.copytree(project.folder / "data", project.folder / "old")
+    before = [row | {"duplicate_of": None} for row in project.rows()]
+    store = shutil.copytree(project.folder / "data", project.folder / "old")
 
     def dying(write):
         def attempt(*arguments):
@@ -164,7 +165,7 @@ def test_they_open_whole_and_keep_their_ids_erasures_and_card(project, released,
     review(project, HOME, "B2")
     project.configure(top={"timezone": "Europe/Stockholm"}).run()
     assert (project.computed, project.manifest()["format"]) == (0, 3)
-    unmoved = [row | {"day": None, "reviewed_label": None} for row in before]
+    unmoved = [row | {"duplicate_of": None, "day": None, "reviewed_label": None} for row in before]
     assert [row | {"day": None, "reviewed_label": None} for row in project.rows()] == unmoved
     assert list(load_dataset(project.dataset)["reviewed_label"]) == ["B2", None, None]
     assert [card.read_text().count(words) for words in ("Ours.", "texts, annotated", "| inbox |")] == [1, 1, 1]

@@ -164,7 +164,7 @@ def test_a_public_repo_needs_public_true(school, hub):
     with pytest.raises(PublishError, match=r"publish\.public"):
         school.run()
     assert (len(repo.history), hub.blobs) == (1, {})
-    assert school.configure(publish={"repo": REPO, "public": True}).run()["rows"] == 5
+    assert school.configure(publish={"repo": REPO, "public": True, "pseudonymize": "contacts"}).run()["rows"] == 5
 
 
 def test_a_card_that_someone_else_wrote_is_not_replaced(school, hub):

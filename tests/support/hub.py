@@ -44,6 +44,10 @@ class Repo:
     def files(self):
         return self.history[-1][2]
 
+    def branch(self, name):
+        """As a repo of its own, which shares that history."""
+        return self if name == "main" else Repo(history=self.refs[f"refs/heads/{name}"])
+
     def commit(self, files, title="by someone else"):
         self.history.append((hashlib.sha1(f"{time.time_ns()}{title}".encode()).hexdigest(), title, dict(files)))
 
@@ -123,10 +127,11 @@ ROUTES = {
     rf"{API}/refs": "refs",
     rf"{API}/commits/(?P<revision>[^/]+)": "commits",
     rf"{API}/auth-check(?P<write>/write)?": "auth_check",
-    rf"{API}/preupload/main": "preupload",
-    rf"{API}/xet-write-token/main": "xet_token",
-    rf"{API}/commit/main": "commit",
-    rf"{API}/super-squash/main": "squash",
+    rf"{API}/preupload/(?P<branch>[^/]+)": "preupload",
+    rf"{API}/xet-write-token/(?P<branch>[^/]+)": "xet_token",
+    rf"{API}/commit/(?P<branch>[^/]+)": "commit",
+    rf"{API}/super-squash/(?P<branch>[^/]+)": "squash",
+    rf"{API}/branch/(?P<branch>[^/]+)": "branch",
     rf"/((?P<kind>datasets)/)?{REPO}\.git/info/lfs/objects/batch": "lfs_batch",
     rf"/((?P<kind>datasets)/)?{REPO}/resolve/(?P<revision>[^/]+)/(?P<path>.+)": "resolve",
 }
@@ -202,8 +207,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def at(self, kind, name, revision):
         repo = self.repo(kind, name)
+        named = repo.refs.get(f"refs/heads/{revision}") or repo.refs.get(f"refs/tags/{revision}")
         for sha, _, files in repo.commits:
-            if sha == (repo.sha if revision in (None, "main") else revision):
+            if sha == (repo.sha if revision in (None, "main") else named[-1][0] if named else revision):
                 return sha, files
         raise Refusal(404, "RevisionNotFound")
 
@@ -302,7 +308,7 @@ class Handler(BaseHTTPRequestHandler):
         self.repo(kind, name, write)
         return {}
 
-    def preupload(self, kind, name):
+    def preupload(self, kind, name, branch):
         self.repo(kind, name, write=True)
         paths = [file["path"] for file in json.loads(self.body)["files"]]
         modes = [self.hub.upload_mode if path.endswith(".parquet") else "regular" for path in paths]
@@ -325,7 +331,7 @@ class Handler(BaseHTTPRequestHandler):
         self.hub.blobs[oid] = self.body
         return {}
 
-    def xet_token(self, kind, name):
+    def xet_token(self, kind, name, branch):
         self.repo(kind, name, write=True)
         url, expiry = f"local://{self.hub.xet_folder.name}", int(time.time()) + 3600
         headers = {"X-Xet-Cas-Url": url, "X-Xet-Access-Token": "xet", "X-Xet-Token-Expiration": expiry}
@@ -339,8 +345,16 @@ class Handler(BaseHTTPRequestHandler):
                 group.start_download_file(hf_xet.XetFileInfo(described["oid"], described["size"]), f"{scratch}/file")
             return Path(scratch, "file").read_bytes()
 
-    def commit(self, kind, name):
+    def branch(self, kind, name, branch):
         repo = self.repo(kind, name, write=True)
+        if f"refs/heads/{branch}" in repo.refs:
+            raise Refusal(409, "Reference already exists")
+        shas = [sha for sha, _, _ in repo.history]
+        repo.refs[f"refs/heads/{branch}"] = repo.history[: shas.index(json.loads(self.body)["startingPoint"]) + 1]
+        return {}
+
+    def commit(self, kind, name, branch):
+        repo = self.repo(kind, name, write=True).branch(branch)
         header, *operations = (json.loads(line) for line in self.body.splitlines())
         if header["value"].get("parentCommit", repo.sha) != repo.sha:
             raise Refusal(412, "A commit has happened since")
@@ -356,8 +370,8 @@ class Handler(BaseHTTPRequestHandler):
         repo.commit(files, header["value"]["summary"])
         return {"commitOid": repo.sha, "commitUrl": f"{self.hub.url}/datasets/{name}/commit/{repo.sha}"}
 
-    def squash(self, kind, name):
-        repo = self.repo(kind, name, write=True)
+    def squash(self, kind, name, branch):
+        repo = self.repo(kind, name, write=True).branch(branch)
         repo.commit(repo.files, json.loads(self.body)["message"])
         del repo.history[:-1]
         return {}

@@ -22,6 +22,11 @@ def prototype(tmp_path_factory, bert):
 
 
 @pytest.fixture(scope="session")
+def tagger(tmp_path_factory, bert):
+    return tiny_models.save_tagger(tmp_path_factory.mktemp("tagger"), bert)
+
+
+@pytest.fixture(scope="session")
 def qwen(tmp_path_factory):
     return tiny_models.save_qwen(tmp_path_factory.mktemp("qwen"))
 

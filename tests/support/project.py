@@ -76,14 +76,13 @@ def write(path, content):
     return path
 
 
-def read_dataset(folder, config="default"):
+def read_dataset(folder, config="default", split="train"):
     """The files that the card names, as `datasets` would read them."""
     if not (folder / "README.md").exists():
         return []
     header = yaml.safe_load((folder / "README.md").read_text().split("---\n")[1])
-    named = next(
-        (each["data_files"][0]["path"] for each in header.get("configs", ()) if each["config_name"] == config), []
-    )
+    splits = next((each["data_files"] for each in header.get("configs", ()) if each["config_name"] == config), [])
+    named = next((each["path"] for each in splits if each["split"] == split), [])
     paths = sorted(folder.glob(named)) if isinstance(named, str) else [folder / path for path in named]
     return pa.concat_tables(map(pq.read_table, paths)).to_pylist() if paths else []
 
@@ -160,8 +159,8 @@ class Project:
         gate(self.pipeline, self.ingested, self.compute(*days, recompute=recompute))
         return publish(self.pipeline)
 
-    def rows(self, config="default"):
-        return read_dataset(self.dataset, config)
+    def rows(self, config="default", split="train"):
+        return read_dataset(self.dataset, config, split)
 
     def column(self, name="text", config="default"):
         return sorted(row[name] for row in self.rows(config))

@@ -11,6 +11,7 @@ from transformers import (
     AutoModel,
     AutoModelForCausalLM,
     AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
     PreTrainedTokenizerFast,
 )
 
@@ -95,6 +96,16 @@ def save_prototype(folder, encoder, prototypes=None, prefix="bert.", extra=None,
         "hidden_size": model.config.hidden_size,
     }
     (folder / "config.json").write_text(json.dumps(published | config))
+    PreTrainedTokenizerFast.from_pretrained(encoder).save_pretrained(folder)
+    return folder
+
+
+def save_tagger(folder, encoder):
+    """It gives every word a slight chance of being a name, which leaves the choice to the word lists."""
+    torch.manual_seed(0)
+    model = AutoModelForTokenClassification.from_pretrained(encoder, id2label=dict(enumerate(["O", "B-PER", "B-LOC"])))
+    model.classifier.bias.data[0] = 4
+    model.save_pretrained(folder)
     PreTrainedTokenizerFast.from_pretrained(encoder).save_pretrained(folder)
     return folder
 

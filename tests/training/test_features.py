@@ -62,10 +62,12 @@ def test_each_recipe_learns_and_the_default_is_the_winner(tmp_path, recipe):
 
 def test_terms_come_from_the_training_rows_alone_and_from_no_single_text():
     texts = [
-        f"{text} Geheimwort" if number >= 30 else text for number, text in enumerate([f"Zyxw {TEXTS[0]}", *TEXTS[1:]])
+        f"{text} geheimwort Xhevdet" if number >= 30 else text
+        for number, text in enumerate([f"Zyxw {TEXTS[0]}", *TEXTS[1:]])
     ]
     design_for = designer(texts, None)
     assert "geheimwort" in design_for(np.arange(40)).terms["words"]
+    assert "xhevdet" not in " ".join(design_for(np.arange(40)).terms["words"])
     assert not {"geheimwort", "zyxw"} & set(design_for(np.arange(30)).terms["words"])
 
 

@@ -47,10 +47,8 @@ def annotate(
         given.prompt(load_model(annotator), language)
         return
     if output:
-        check_output(output)
-        if output.exists() and any(output.samefile(file) for file in files):
-            raise ConfigError(f"{output} is one of the input files. Name another output.")
-    inputs, checkpoints = given.read_inputs(files, layout, annotator), annotator.locate()
+        check_output(output, files)
+    inputs, checkpoints = given.read_inputs(files, layout, annotator.roles), annotator.locate()
     with progress_bar("Loading") as start:
         loaded = load_model(annotator, checkpoints)
         table = given.annotate_inputs(loaded, inputs, language, start("Annotating", inputs.roles.height))

@@ -11,7 +11,7 @@ from cefrflow.errors import CefrflowError
 
 _COMMANDS = (
     "demo init check up run annotate train calibrate evaluate push compare "
-    "status report export publish forget adopt squash"
+    "status report export publish pseudonymize release forget adopt squash"
 )
 
 app = typer.Typer(

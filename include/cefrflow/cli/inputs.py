@@ -47,7 +47,7 @@ def configured(kind: str, model: str | None, pairs: Sequence[str] | None, **more
     return configure(kind, **given)
 
 
-def read_inputs(files: Sequence[Path], layout: Layout, annotator: Annotator) -> Inputs:
+def read_inputs(files: Sequence[Path], layout: Layout, roles: Sequence[str]) -> Inputs:
     """There is nowhere to put a reject, so a malformed row stops it, before the model is loaded."""
     columns = Columns(text=layout.text_column, question=layout.question_column, label=layout.label_column)
     cells, found = [], []
@@ -60,7 +60,7 @@ def read_inputs(files: Sequence[Path], layout: Layout, annotator: Annotator) -> 
                 if (faulty := table.problems.is_not_null()).any():
                     place = ", ".join(filter(None, [table.part, f"row {table.rows.filter(faulty)[0]}"]))
                     raise InputError(f"{place}: {table.problems.filter(faulty)[0]}.")
-                found.append(pl.DataFrame([role_cells(table, role, columns) for role in annotator.roles]))
+                found.append(pl.DataFrame([role_cells(table, role, columns) for role in roles]))
                 is_member = table.part and not table.has_columns
                 cells.append(table.cells.select(pl.lit(table.part).alias("file"), "text") if is_member else table.cells)
     if not cells:

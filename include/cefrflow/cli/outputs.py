@@ -19,12 +19,14 @@ _XLSX_ROWS, _XLSX_CHARACTERS = 1_048_576, 32_767
 _ROWS_AT_A_TIME = 1000
 
 
-def check_output(path: Path) -> None:
+def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     """Called before the work, not after it."""
     if path.suffix.lower() not in _WRITERS:
         raise ConfigError(f"The output must end in one of {', '.join(_WRITERS)}.")
     if not path.parent.is_dir():
         raise ConfigError(f"The folder {path.parent} does not exist.")
+    if path.exists() and any(map(path.samefile, inputs)):
+        raise ConfigError(f"{path} is one of the input files. Name another output.")
 
 
 def write_tables(tables: Iterable[pa.Table], path: Path) -> int:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, PlainValidator, TypeAdapter, ValidationInfo
 
-from cefrflow.config.values import absolute
+from cefrflow.config.values import Name, absolute
 from cefrflow.errors import ConfigError
 from cefrflow.hub.checkpoints import as_folder
 from cefrflow.models.annotator import Annotator
@@ -15,7 +15,9 @@ from cefrflow.models.kinds import kind_named
 
 # What `annotator:` is called. `datasets` loads a config of this name unasked.
 DEFAULT = "default"
-_TASKS = ("ingest", "publish", "announce")
+# The branch that finds names. It reads an answer's FIELDS: its text, its question and each kept value.
+PSEUDONYMS, FIELDS = "pseudonyms", "fields"
+_TASKS = ("ingest", "publish", "announce", PSEUDONYMS)
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,10 @@ def _listed(given: Any, info: ValidationInfo) -> Listed:
     return Listed(replace(annotator, **paths), splits[split])
 
 
+def _model_name(given: str, info: ValidationInfo) -> str:
+    return str(as_folder(given, Path(info.context or ".")) or given)
+
+
 def _fit_for_a_folder(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,49}", name) or name in _TASKS:
         raise ValueError(f"a name has only letters A to Z, digits, _ and -, and is none of {', '.join(_TASKS)}")
@@ -63,4 +69,5 @@ def _fit_for_a_folder(name: str) -> str:
 
 
 ListedAnnotator = Annotated[Listed, PlainValidator(_listed)]
+ModelName = Annotated[Name, AfterValidator(_model_name)]
 BranchName = Annotated[str, AfterValidator(_fit_for_a_folder)]

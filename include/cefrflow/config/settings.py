@@ -7,11 +7,13 @@ from zoneinfo import ZoneInfo
 from croniter import croniter
 from pydantic import Field, field_validator, model_validator
 
-from cefrflow.config.branches import DEFAULT, Branch, BranchName, Listed, ListedAnnotator
+from cefrflow.config.branches import DEFAULT, FIELDS, PSEUDONYMS, Branch, BranchName, Listed, ListedAnnotator, ModelName
 from cefrflow.config.sources import AnySource, Columns, HubSource, Source, SqlSource
 from cefrflow.config.values import Location, Name, RepoName, Section, Share
 from cefrflow.errors import ConfigError
 from cefrflow.models.roles import plain_name
+from cefrflow.pseudonyms.finder import NameFinder
+from cefrflow.pseudonyms.spans import Level
 
 NIGHTLY = "0 0 * * *"
 DEFAULT_HUB_CONNECTION = "huggingface_default"
@@ -23,6 +25,21 @@ class Publish(Section):
     public: bool = False
     text: bool | None = None
     shuffle: bool | None = None
+    pseudonymize: Level | None = None
+    name_model: ModelName = NameFinder.model
+    splits: dict[Literal["train", "validation", "test"], Share] = {}
+
+    @property
+    def protection(self) -> Level:
+        return self.pseudonymize or ("names" if self.public else "contacts" if self.repo else "none")
+
+    @field_validator("splits")
+    @classmethod
+    def _add_up(cls, shares: dict[str, float]) -> dict[str, float]:
+        rest = 1 - shares.get("validation", 0) - shares.get("test", 0)
+        if rest < 1e-9 or abs(shares.get("train", rest) - rest) > 1e-6:
+            raise ValueError("train gets what validation and test leave, which must be more than nothing")
+        return shares
 
     @model_validator(mode="after")
     def _has_one_destination(self) -> Self:
@@ -132,10 +149,28 @@ class Pipeline(PipelineSettings):
 
     @property
     def split_as(self) -> str | None:
-        """The language by whose rules answers are split, if any annotator needs it. Those that split choose."""
-        splitting = list(filter(self._splits, self.listed.values()))
-        usual = (each.annotator.usual_language for each in (*splitting, *self.listed.values()))
-        return (self.language or next((each for each in usual if each != "any"), "any")) if splitting else None
+        """The language by whose rules answers are split, if any annotator needs it."""
+        return self.main_language if any(map(self._splits, self.listed.values())) else None
+
+    @property
+    def main_language(self) -> str:
+        """Unless it is set, annotators that split have the first say."""
+        listed = sorted(self.listed.values(), key=self._splits, reverse=True)
+        usual = (each.annotator.usual_language for each in listed)
+        return self.language or next((each for each in usual if each != "any"), "any")
+
+    @property
+    def name_finder(self) -> Branch | None:
+        if self.publish.protection != "names":
+            return None
+        device = next(iter(self.listed.values())).annotator.device
+        finder = NameFinder(model=self.publish.name_model, language=self.main_language, device=device)
+        return Branch(PSEUDONYMS, finder, FIELDS, "any", publishes_text=False, shuffles=False)
+
+    @property
+    def computed(self) -> dict[str, Branch]:
+        """Every branch that runs a model."""
+        return self.branches | ({PSEUDONYMS: finder} if (finder := self.name_finder) else {})
 
     @property
     def branches(self) -> dict[str, Branch]:
@@ -161,8 +196,8 @@ class Pipeline(PipelineSettings):
         return self.branches[name]
 
     def chosen(self, name: str | None) -> list[Branch]:
-        """That one, or with no name all."""
-        return [self.branch(name)] if name else list(self.branches.values())
+        """Of those that are computed: that one, or with no name all."""
+        return [self.computed.get(name) or self.branch(name)] if name else list(self.computed.values())
 
     def _splits(self, listed: Listed) -> bool:
         return bool(self.split) if listed.splits is None else listed.splits

@@ -6,7 +6,7 @@ import polars as pl
 
 from cefrflow.corpus.languages import is_foreign, with_languages
 from cefrflow.corpus.redaction import erasures_of
-from cefrflow.corpus.texts import WORDING, every_text, sentence_rows, whole_rows, with_sentences
+from cefrflow.corpus.texts import WORDING, every_text, texts_of
 from cefrflow.store.marks import SENTENCE_SUFFIX
 from cefrflow.store.schemas import CURRENT, LEFT
 from cefrflow.store.store import Store
@@ -31,7 +31,7 @@ class Corpus:
     def texts(self, split_as: str | None, where: pl.Expr, language: str = "any") -> Iterator[pl.DataFrame]:
         """They have `is_foreign` too. What the config has asked for since the last ingest is worked out here."""
         for some in self.answers(where):
-            rows = sentence_rows(with_sentences(some, split_as)) if split_as else whole_rows(some)
+            rows = texts_of(some, split_as)
             if language == "any":
                 yield rows.with_columns(is_foreign=False)
             else:

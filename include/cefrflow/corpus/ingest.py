@@ -10,7 +10,9 @@ import polars as pl
 from cefrflow.config.settings import Pipeline
 from cefrflow.corpus import continuity
 from cefrflow.corpus.changed_files import Queries, read_changes
+from cefrflow.corpus.copies import note_copies
 from cefrflow.corpus.ledger import Ledger, Reading, among, file_records
+from cefrflow.corpus.name_parts import remember_parts
 from cefrflow.corpus.purge import catch_up
 from cefrflow.corpus.redaction import erasures_of
 from cefrflow.corpus.refusals import refusals
@@ -48,6 +50,7 @@ def ingest(pipeline: Pipeline, queries: Queries | None = None) -> Ingested:
     ingested = retrying(lambda: _ingest(pipeline, store, queries or {}))
     catch_up(store)
     _describe_stored(pipeline, store)
+    note_copies(store)
     return ingested
 
 
@@ -61,6 +64,7 @@ def _ingest(pipeline: Pipeline, store: Store, queries: Queries) -> Ingested:
         ways.save(store)
         return _report([], Spool([changed.documents.no_rows]), Changes())
     ledger = Ledger(table, records, changed.readings)
+    remember_parts(store, ways.basis.name_parts)
 
     documents = continuity.with_unread_parts(continuity.with_known_dates(changed, answers), changed, ledger)
     formers = continuity.former_selves(documents, changed, ledger)

@@ -5,10 +5,11 @@ from functools import partial
 
 import polars as pl
 
+from cefrflow.corpus.copies import note_copies
 from cefrflow.corpus.corpus import Corpus
 from cefrflow.corpus.ledger import among, recorded_rows
 from cefrflow.corpus.redaction import Erasures, erasures_of
-from cefrflow.corpus.texts import every_text, model_input
+from cefrflow.corpus.texts import every_text, field_rows, model_input
 from cefrflow.store.catalogue import reads_question
 from cefrflow.store.counts import delete_counts
 from cefrflow.store.nesting import file_rows, pages_of
@@ -80,7 +81,9 @@ def purge_erased(store: Store) -> pl.Series:
 
     retrying(purge_answers)
     purge_unused(store)
+    retrying(lambda: _empty(store.copies()))
     retrying(lambda: store.answers().set_stamp(erasures.digest))
+    note_copies(store)
     return pl.concat(purged).unique()
 
 
@@ -100,7 +103,8 @@ def drop_unused_results(store: Store, fingerprint: str) -> Table:
     """And those that were computed again. Results are opened first, so one that was just added has its text in view."""
     results, answers = store.results(fingerprint), store.answers()
     key = model_input(reads_question=reads_question(results))
-    used = Spool(every_text(some).select(key) for some in answers.frames())
+    texts = field_rows if "names" in results.schema.names else every_text
+    used = Spool(texts(some).select(key) for some in answers.frames())
     results.delete(
         Spool(
             some.filter(
@@ -119,6 +123,11 @@ def drop_unused_reviews(store: Store) -> Table:
     made = reviews.scan().select("id", "wording").collect()
     reviews.delete([made.join(Corpus(store).with_ids(made["id"], pl.lit(True)), on=made.columns, how="anti")])
     return reviews
+
+
+def _empty(table: Table) -> None:
+    table.overwrite([])
+    table.sweep()
 
 
 def _purge_ledger(store: Store, erasures: Erasures, emptied: pl.Series) -> None:

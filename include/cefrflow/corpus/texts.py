@@ -1,7 +1,10 @@
 """Answers as the texts that an annotator reads: whole, or a sentence each."""
 
+import json
+
 import polars as pl
 
+from cefrflow.config.branches import FIELDS
 from cefrflow.config.settings import Pipeline
 from cefrflow.corpus.languages import require_known, with_languages
 from cefrflow.sources.documents import hashes, numbered
@@ -39,6 +42,21 @@ def whole_rows(answers: pl.DataFrame) -> pl.DataFrame:
 def sentence_rows(answers: pl.DataFrame) -> pl.DataFrame:
     """A sentence's id follows its words, not its place, so an edit elsewhere in the answer leaves it alone."""
     return _sentences(answers).drop("of")
+
+
+def field_rows(answers: pl.DataFrame) -> pl.DataFrame:
+    """Each answer's text, question and kept values, as far as they have a letter."""
+    values = {kept: list(json.loads(kept).values()) for kept in answers["kept"].drop_nulls().unique()}
+    kept = pl.Series([values.get(kept, []) for kept in answers["kept"]], dtype=pl.List(pl.String))
+    rows = whole_rows(answers).with_columns(text=pl.concat_list("text", "question", kept)).explode("text")
+    rows = rows.filter(pl.col("text").str.contains(r"\p{L}"))
+    return rows.with_columns(text_hash=hashes(rows["text"]))
+
+
+def texts_of(answers: pl.DataFrame, split_as: str | None) -> pl.DataFrame:
+    if split_as == FIELDS:
+        return field_rows(answers)
+    return sentence_rows(with_sentences(answers, split_as)) if split_as else whole_rows(answers)
 
 
 def every_text(answers: pl.DataFrame) -> pl.DataFrame:

@@ -17,6 +17,7 @@ from cefrflow.engine.attention import PACKED_ATTENTION, AttentionPlan, Planner, 
 from cefrflow.engine.hardware import Hardware
 from cefrflow.engine.packing import Indices, Pack, TokenIds, pack
 from cefrflow.engine.precision import WideArithmetic, fast_arithmetic, place
+from cefrflow.engine.tagging import Tagger
 from cefrflow.errors import ModelError
 
 Pooling = Literal["mean", "first", "last"]
@@ -67,8 +68,10 @@ class Backbone:
     name = "Transformers' blocks"
     runs_in_streams = False
 
-    def __init__(self, model: PreTrainedModel, layer: int, pooling: Pooling, hardware: Hardware) -> None:
-        self.whole = model
+    def __init__(
+        self, model: PreTrainedModel, layer: int, pooling: Pooling, hardware: Hardware, tagger: Tagger | None = None
+    ) -> None:
+        self.whole, self.tagger = model, tagger
         self.model: Any = model.get_encoder() if model.config.is_encoder_decoder else model
         self.depth: int = model.config.get_text_config(encoder=True).num_hidden_layers
         if not -self.depth - 1 <= layer <= self.depth:
@@ -96,7 +99,8 @@ class Backbone:
         """One text through Transformers' own code, in float32."""
         with WideArithmetic():
             output = self.model(input_ids=self.hardware.put(np.array([text])), output_hidden_states=True)
-        return pooled_plainly(output.hidden_states[self.layer][0].float(), self.pooling)
+        states = output.hidden_states[self.layer][0].float()
+        return self.tagger.of_text(states) if self.tagger else pooled_plainly(states, self.pooling)
 
     @torch.inference_mode()
     def wide(self, text: TokenIds) -> Tensor:
@@ -129,7 +133,10 @@ class Backbone:
             if self.pooling == "last" and self.shares_prefixes and self.blocks and self.layer == self.depth:
                 savings.enter_context(_only_for(batch.pooled_slots, self.blocks[-1].get_submodule("mlp")))
             states = self.states(batch, self.layer)
-        return batch.mean(states) if self.pooling == "mean" else states[batch.pooled_slots]
+        return self.from_every_token(batch, states) if self.pooling == "mean" else states[batch.pooled_slots]
+
+    def from_every_token(self, batch: Batch, states: Tensor) -> Tensor:
+        return self.tagger.of_texts(states[batch.paths], batch.starts) if self.tagger else batch.mean(states)
 
     def means(self, batch: Batch, layers: list[int]) -> Tensor:
         """Texts x layers x width, from one pass. `layers` must rise."""

@@ -118,7 +118,9 @@ class Fused:
                 states = self._after(block, states, self._filled(attended))
         if backbone.pooling != "mean":
             return self._normed(few[torch.searchsorted(slots, batch.pooled_slots)])
-        return batch.mean(self._normed(states[:count].index_copy_(0, slots, few.to(states.dtype))))
+        return backbone.from_every_token(
+            batch, self._normed(states[:count].index_copy_(0, slots, few.to(states.dtype)))
+        )
 
     def _after(self, block: Block, states: Tensor, attended: Tensor) -> Tensor:
         rows = self.most_rows or len(states)

@@ -10,6 +10,7 @@ from cefrflow.engine import architectures, self_check
 from cefrflow.engine.backbone import Backbone, Pooling
 from cefrflow.engine.hardware import Hardware, Vectors
 from cefrflow.engine.packing import TokenIds
+from cefrflow.engine.tagging import Tagger
 from cefrflow.engine.tokenizing import Tokenizer
 from cefrflow.engine.weights import load_weights, read_config
 from cefrflow.errors import ModelError
@@ -23,6 +24,7 @@ class Recipe:
     checkpoint: Checkpoint
     layer: int = -1
     pooling: Pooling = "mean"
+    tagger: Tagger | None = None  # takes the place of the mean
     max_tokens: int | None = None
     append_eos: bool = False
     adapter: Checkpoint | None = None
@@ -48,7 +50,7 @@ class Recipe:
         known_tokens = model.get_input_embeddings().weight.shape[0]  # type: ignore[index]
         if max(map(max, probes)) >= known_tokens:
             raise ModelError(f"The tokenizer of {self.name} has more tokens than its weights. Use the model's own.")
-        backbone, adapted = Backbone(model, self.layer, self.pooling, hardware), None
+        backbone, adapted = Backbone(model, self.layer, self.pooling, hardware, self.tagger), None
         if self.adapter:
             from cefrflow.engine.lora import attach_adapter, merge_adapter  # peft takes a second to import
 

@@ -48,15 +48,26 @@ class Tokenizer:
 
     def windows(self, texts: Sequence[str]) -> list[list[TokenIds]]:
         """Each text whole, in as few windows as will hold it, of about equal length."""
-        found = []
-        for body in self._bodies(texts):
-            count = max(1, math.ceil(len(body) / self._room))
-            edges = [len(body) * number // count for number in range(count + 1)]
-            found.append([self._opening + body[start:end] + self._closing for start, end in pairwise(edges)])
-        return found
+        return [
+            [self._opening + body[part] + self._closing for part in self._parts(len(body))]
+            for body in self._bodies(texts)
+        ]
+
+    def located(self, texts: Sequence[str]) -> list[list[tuple[TokenIds, list[tuple[int, int]]]]]:
+        """As `windows`, each with where its tokens start and end in the text."""
+        nowhere = [(0, 0)] * len(self._opening)
+        encodings = self._backend.encode_batch(list(texts), add_special_tokens=False)
+        return [
+            [(self._opening + ids[part] + self._closing, nowhere + offsets[part]) for part in self._parts(len(ids))]
+            for ids, offsets in ((encoding.ids, encoding.offsets) for encoding in encodings)
+        ]
 
     def save(self, folder: Path) -> None:
         self._pretrained.save_pretrained(folder)
+
+    def _parts(self, length: int) -> list[slice]:
+        count = max(1, math.ceil(length / self._room))
+        return [slice(*edges) for edges in pairwise(length * number // count for number in range(count + 1))]
 
     def _bodies(self, texts: Sequence[str]) -> list[TokenIds]:
         encodings = self._backend.encode_batch_fast(list(texts), add_special_tokens=False)

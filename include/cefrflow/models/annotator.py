@@ -32,6 +32,7 @@ class Annotator(ABC):
     tolerance: ClassVar[float] = (2 - 2 * 0.999) ** 0.5
     worst_to_usual: ClassVar[float] = 4.0  # a corpus's largest error, over its root mean square
     version: ClassVar[str] = ""  # of a kind whose model is its own code. A new one has every text computed again
+    tries_int8: ClassVar[bool] = True  # it needs `errors` that cover the whole result
     is_grader: ClassVar[bool] = False
     reads_question: ClassVar[bool] = False
     implementation: ClassVar[str]  # `module:Class` of its Loaded, which is imported only to compute

@@ -13,6 +13,8 @@ USUAL_NAMES = {
     "label": ("label", "level", "cefr_level", "band", "overall"),
     "question": ("question", "prompt"),
 }
+# A pipeline's learner column must be named, since ids depend on it. Elsewhere these are found unasked.
+LEARNER_NAMES = ("learner", "learner_id", "student", "student_id")
 
 
 def plain_name(name: str) -> str:

@@ -26,7 +26,7 @@ def load_model(annotator: Annotator, checkpoints: Checkpoints | None = None) -> 
     if not annotator.runs_network(checkpoints):
         return load_proven(build, "cpu", "fp32")
     loaded, precision = None, annotator.precision
-    if precision in ("auto", "int8"):
+    if annotator.tries_int8 and precision in ("auto", "int8"):
         from cefrflow.models.int8_trial import load_in_int8
 
         loaded = load_in_int8(annotator, build)

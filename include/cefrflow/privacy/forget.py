@@ -9,12 +9,15 @@ import polars as pl
 from cefrflow.config.settings import Pipeline
 from cefrflow.corpus.changed_files import Queries
 from cefrflow.corpus.ledger import recorded_rows
+from cefrflow.corpus.name_parts import remember_parts
 from cefrflow.corpus.purge import purge_erased, resolve_marks
 from cefrflow.corpus.redaction import Erasures
 from cefrflow.corpus.unread import Unread, unread_rows
 from cefrflow.errors import CefrflowError, some
 from cefrflow.hub.client import with_retries
 from cefrflow.privacy.squash import refs_holding_erased, squash_history
+from cefrflow.pseudonyms.ids import KeyedIds
+from cefrflow.pseudonyms.learners import parts_of
 from cefrflow.publishing.destination import Destination
 from cefrflow.publishing.hub import HubRepo
 from cefrflow.publishing.ownership import Writer
@@ -49,9 +52,11 @@ def record_erasure(
     store = Store(pipeline)
     key = store.secrets[0]
     others = tuple(known_as(Place(pipeline.store, name), key) for name in sorted(spared))
-    asked = {mark for given in ids for mark in id_marks(given.strip(), store.id, key, others)}
+    stored_ids = (KeyedIds(store.secret).stored_id(given.strip()) for given in ids)
+    asked = {mark for given in stored_ids for mark in id_marks(given, store.id, key, others)}
     asked |= {Mark("learner", "", learner_hash(name, secret), others) for name in learners for secret in store.secrets}
     store.shared.add(asked)
+    remember_parts(store, [part for name in learners for part in parts_of(name, store.secret)])
     resolve_marks(store)
     unread = Unread()
     if isinstance(pipeline, Pipeline) and (pipeline.enabled or store.ledger().files):
@@ -105,6 +110,10 @@ def _erase_in(
     elif found.rows:
         done.remarks.append(f"Also erased {plural(found.rows, 'row')} from {name}, where it used to publish.")
     faults = list(_left_behind(found, name, finder.store.place.name, is_current=is_current, by_learner=by_learner))
+    for release, own in found.releases.items():
+        if own.rows:
+            done.remarks.append(f"Also erased {plural(own.rows, 'row')} from the release {release}.")
+        faults += _left_behind(own, f"{name}@{release}", "", is_current=False, by_learner=by_learner)
     done.unfinished += faults
     if found.writer is Writer.ANOTHER_STORE and is_current:
         said = done.unfinished if squash and isinstance(destination, HubRepo) else done.remarks

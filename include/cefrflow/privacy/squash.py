@@ -18,18 +18,25 @@ from cefrflow.store.store import Store
 
 
 def free_history(pipeline: Pipeline) -> list[str]:
-    """Returns the other refs, which keep their files."""
+    """Returns the refs that are no release, and keep their files."""
     store, repo = Store(pipeline), destination_of(pipeline)
     if not isinstance(repo, HubRepo):
         raise ConfigError(f"{pipeline.name} publishes to a folder, which has no history.")
     if writer_of(store, with_retries(repo.head)) in (Writer.NOBODY, Writer.ANOTHER_STORE):
         raise PublishError(f"{repo.name} holds no dataset that this store wrote, and was left as it is.")
     squash_history(store, repo)
-    return list(with_retries(repo.other_refs))
+    return [ref for ref in with_retries(repo.other_refs) if ref.removeprefix("refs/heads/") not in _releases(repo)]
+
+
+def _releases(repo: HubRepo) -> list[str]:
+    manifest, refs = with_retries(repo.head).manifest, with_retries(repo.other_refs)
+    return [each.name for each in (manifest.releases if manifest else ()) if f"refs/heads/{each.name}" in refs]
 
 
 def squash_history(store: Store, repo: HubRepo) -> None:
-    with_retries(repo.squash_history)
+    """And each release's, which has one only if it has lost rows."""
+    for branch in (repo, *map(repo.at, _releases(repo))):
+        with_retries(branch.squash_history)
     if (last := last_publish(store)) and last.destination == repo.name:
         history = last.history and last.history.model_copy(update={"size": last.history.dataset_size})
         squashed = {"link": repo.link(with_retries(repo.head)), "history": history}
@@ -44,7 +51,7 @@ def refs_holding_erased(finder: Finder, repo: HubRepo, *, by_learner: bool) -> l
         if commit in clean:
             return False
         unseen = {path: contents for path, contents in repo.files_at(commit).items() if contents not in clean}
-        found = finder.search(Copy(repo, Head(commit, paths=frozenset(unseen)), scratch))
+        found = finder.search(Copy(repo, Head(commit, paths=frozenset(unseen)), scratch, finder.store.secret))
         if found.erased.height or (by_learner and found.unknown):
             return True
         clean.update([commit, *unseen.values()])

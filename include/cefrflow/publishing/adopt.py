@@ -47,7 +47,7 @@ def propose_adoption(pipeline: Pipeline, queries: Queries | None = None) -> Adop
     store.shared.add(marks_in(store, head))
     catch_up(store)
     with scratch_folder() as scratch:
-        copy = Copy(destination, head, scratch)
+        copy = Copy(destination, head, scratch, store.secret)
         if with_retries(lambda: may_publish(store, copy)):
             return None
         unread = unread_rows(pipeline, store, queries or {}).rows
@@ -81,7 +81,7 @@ def adopt(pipeline: Pipeline, adoption: Adoption) -> None:
             )
         note_adoption(store)
         if head.manifest:
-            copy = Copy(destination, head, scratch)
+            copy = Copy(destination, head, scratch, store.secret)
             manifest = copy.less_rows(head.manifest, Finder(store).search(copy).erased)
             manifest = manifest.model_copy(update={"owner": owner, "erased": marks_to_publish(store, head)})
             note_dataset(

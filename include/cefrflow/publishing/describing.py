@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from cefrflow.config.branches import Branch
 from cefrflow.config.settings import Pipeline
-from cefrflow.publishing.manifest import About, Column
+from cefrflow.publishing.manifest import About, Column, Protection
 from cefrflow.results.pin import Pin
 from cefrflow.store.store import Store
 
@@ -18,6 +18,7 @@ _COLUMN_NOTES = {
     "day": "The text's own date, else the day in its path, else the day it arrived",
     "source": "The name of its source",
     "model": "The model and its revision",
+    "duplicate_of": "The id of the first answer that this text's answer nearly copies, else null",
     "text": "The text, in Unicode NFC, without surrounding white space",
     "question": "The task that the text answers",
     "cefr_level": "The input's label as A1 to C2 (A2+ is A2); null if it had none, or another kind of label",
@@ -28,7 +29,7 @@ _COLUMN_NOTES = {
 }
 
 
-def about_dataset(branch: Branch, store: Store, pin: Pin) -> About:
+def about_dataset(branch: Branch, store: Store, pin: Pin, protection: Protection) -> About:
     stated = (
         store.ledger().scan().group_by("source").agg(pl.col("licenses").list.explode().drop_nulls().unique().sort())
     )
@@ -43,6 +44,7 @@ def about_dataset(branch: Branch, store: Store, pin: Pin) -> About:
         shuffled=branch.shuffles,
         licenses={source: names for source, names in sorted(stated.collect().rows()) if names},
         language=branch.language,
+        protection=protection,
     )
 
 
@@ -58,9 +60,13 @@ def described_columns(pipeline: Pipeline, branch: Branch, schema: pa.Schema) -> 
 def unwanted_columns(pipeline: Pipeline, branch: Branch, published: list[Column]) -> list[str]:
     """Those that the config has stopped publishing."""
     wanted = {*pipeline.keep, *(f"input_{name}" for name in pipeline.keep)}
-    dropped = [column.name for column in published if column.note == _KEPT and column.name not in wanted]
+    dropped = [name for name in kept_columns(published) if name not in wanted]
     texts = [column.name for column in published if column.name in ("text", "question") and column.note != _KEPT]
     return dropped if branch.publishes_text else dropped + texts
+
+
+def kept_columns(published: list[Column]) -> list[str]:
+    return [column.name for column in published if column.note == _KEPT]
 
 
 def _spelled(kind: pa.DataType) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from cefrflow.pseudonyms.spans import Level
 from cefrflow.publishing.card import render_card
 from cefrflow.publishing.card_merging import with_owners_additions
-from cefrflow.publishing.manifest import CARD, FORMAT_VERSION, MANIFEST, OUR_DATA_FILE, Manifest, Subset
+from cefrflow.publishing.manifest import CARD, FORMAT_VERSION, MANIFEST, OUR_DATA_FILE, DataFile, Manifest
 from cefrflow.publishing.plots import draw_plots
 
 
@@ -21,6 +22,11 @@ class Head:
     paths: frozenset[str] = frozenset()
     public: bool = False
     stored_bytes: int | None = None  # with its history, where the Hub says
+
+    @property
+    def weakest(self) -> Level | None:
+        """The least protection that its rows have ever had, if it has had any."""
+        return self.manifest.weakest if self.manifest else "none" if self.our_files else None
 
     @property
     def our_files(self) -> list[str]:
@@ -48,8 +54,8 @@ class Destination(ABC):
     def download(self, head: Head, path: str, folder: Path) -> Path: ...
 
     @abstractmethod
-    def data_files(self, subset: Subset) -> str | list[str]:
-        """How the card names the data."""
+    def data_files(self, config: str, files: list[DataFile]) -> str | list[str]:
+        """How the card names the files of one split."""
 
     @abstractmethod
     def commit(self, parent: Head, add: dict[str, Path], delete: list[str], message: str) -> str:

@@ -14,7 +14,7 @@ from filelock import FileLock
 from cefrflow.hub.client import Outpaced
 from cefrflow.publishing.destination import Destination, Head
 from cefrflow.publishing.lease import Lease
-from cefrflow.publishing.manifest import MANIFEST, PLOTS, Subset, read_manifest
+from cefrflow.publishing.manifest import MANIFEST, PLOTS, DataFile, read_manifest
 
 
 class Folder(Destination):
@@ -56,8 +56,8 @@ class Folder(Destination):
             raise Outpaced from error
         return folder / path
 
-    def data_files(self, subset: Subset) -> list[str]:
-        return subset.paths
+    def data_files(self, config: str, files: list[DataFile]) -> list[str]:
+        return [file.path for file in files]
 
     def commit(self, parent: Head, add: dict[str, Path], delete: list[str], message: str) -> str:
         with self._turn() as require_turn:

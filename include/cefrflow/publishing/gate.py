@@ -97,6 +97,7 @@ def check_removal(pipeline: Pipeline, corpus: Corpus, tally: Tally, copy: Copy, 
     lost = max(0, shrinkage - published.height + genuine.height) if new.is_split else 0
     if lost <= allowed:
         built = (pl.read_parquet(copy.scratch / path, columns=["id"], glob=False) for path in staying - copy.head.paths)
+        built = (pl.DataFrame(copy.ids.stored(rows["id"])) for rows in built)
         document = pl.col("id").str.replace(SENTENCE_SUFFIX, "") if new.is_split else pl.col("id")
         written = Spool(chain([_NO_DOCUMENTS], (rows.select(document_id=document) for rows in built)))
         absent = genuine.join(written, ["document_id"], "anti")

@@ -69,11 +69,10 @@ def bundles_of(tally: Tally, today: date, heads: Collection[tuple[str, int]] = (
 
 
 def file_ends(bundles: list[Bundle]) -> list[int]:
-    """Where each file ends among these bundles' rows: in bytes, or if they are shuffled in rows."""
+    """Where each file ends among these bundles' rows, in bytes."""
     ends = [0]
     for bundle in bundles:
-        total = sum(lot.rows if bundle.group == SHUFFLED else lot.bytes for lot in bundle.lots.values())
-        ends += [ends[-1] + end for end in even_ends(total, len(bundle.numbers))]
+        ends += [ends[-1] + end for end in even_ends(_bytes(bundle.lots), len(bundle.numbers))]
     return ends[1:]
 
 

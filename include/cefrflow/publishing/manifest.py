@@ -11,11 +11,14 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from cefrflow.config.branches import DEFAULT, BranchName
 from cefrflow.errors import PublishError
 from cefrflow.models.provenance import model_label
+from cefrflow.pseudonyms.spans import Level
+from cefrflow.publishing.splits import SPLITS, TRAIN, UNSPLIT
 from cefrflow.store.marks import Mark
 
 FORMAT_VERSION = 3
 MANIFEST, CARD = "cefrflow.json", "README.md"
-OUR_DATA_FILE = r"data/([\w-]+/)?\w+/part-([\d-]+-)?\d{5}-[0-9a-f]{12}\.parquet"
+_STEM = f"({'|'.join([UNSPLIT, *SPLITS])})"
+OUR_DATA_FILE = rf"data/([\w-]+/)?\w+/{_STEM}-([\d-]+-)?\d{{5}}-[0-9a-f]{{12}}\.parquet"
 PLOTS = "plots"
 SHUFFLED = "shuffled"
 NO_VALUE = "none"
@@ -35,6 +38,10 @@ class DataFile(BaseModel):
         return int(self.path.rsplit("-", 2)[1])
 
     @property
+    def stem(self) -> str:
+        return self.path.rpartition("/")[2].partition("-")[0]
+
+    @property
     def values_by_day(self) -> dict[date, dict[str, int]]:
         return self.days or ({} if self.group == SHUFFLED else {date.fromisoformat(self.group): self.counts["values"]})
 
@@ -43,6 +50,15 @@ class Column(BaseModel):
     name: str
     type: str
     note: str
+
+
+class Protection(BaseModel):
+    """What was replaced in a config's rows."""
+
+    level: Level = "none"
+    model: str | None = None  # that found the names
+    fingerprint: str | None = None
+    name_parts: int = 0  # how many of the learners' were known
 
 
 class About(BaseModel):
@@ -55,6 +71,7 @@ class About(BaseModel):
     shuffled: bool
     licenses: dict[str, list[str]]
     language: str = "any"
+    protection: Protection = Protection()
 
     @property
     def label(self) -> str:
@@ -78,6 +95,13 @@ class Subset(BaseModel):
         return [file.path for file in self.files]
 
     @property
+    def splits(self) -> dict[str, list[DataFile]]:
+        """Those that have files, since one that matches none does not load."""
+        stems = {name: (name, UNSPLIT) if name == TRAIN else (name,) for name in SPLITS}
+        every = {name: [file for file in self.files if file.stem in stems[name]] for name in SPLITS}
+        return {name: files for name, files in every.items() if files}
+
+    @property
     def is_split(self) -> bool:
         return any(column.name == "document_id" for column in self.columns)
 
@@ -97,6 +121,20 @@ class Subset(BaseModel):
         return dict(sorted(total.items()))
 
 
+class Release(BaseModel):
+    name: str
+    repo: str
+    day: date
+    rows: dict[str, int]  # of each config, as it was released
+    models: dict[str, str]
+    methods: dict[str, str]  # each config's fingerprint and level of protection
+    changes: str  # since the release before
+    lost: int = 0  # rows that were erased from it
+
+    def with_rows_left(self, count: int | None) -> "Release":
+        return self if count is None else self.model_copy(update={"lost": sum(self.rows.values()) - count})
+
+
 class Owner(BaseModel):
     store: str
     key: str  # which secret the store's marks are keyed by. It is not that secret
@@ -110,6 +148,9 @@ class Manifest(BaseModel):
     configs: list[Subset]
     owner: Owner | None = None  # format 1 has none
     erased: dict[str, list[Mark]] = {}  # by an owner's `key`
+    weakest: Level = "none"  # the least protection that any of its commits has had
+    releases: list[Release] = []  # the oldest first
+    release: str | None = None  # the one that this is
     card: str = ""  # as cefrflow wrote it. Whatever else the card holds is its owner's
 
     @model_validator(mode="before")
@@ -149,7 +190,7 @@ def data_folder(config: str) -> str:
 
 def is_loaded(path: str) -> bool:
     """On the Hub, a reader gets every file that matches a config's pattern, whoever put it there."""
-    return bool(re.fullmatch(r"data/([^/]+/){1,2}part-[^/]*\.parquet", path))
+    return bool(re.fullmatch(rf"data/([^/]+/){{1,2}}{_STEM}-[^/]*\.parquet", path))
 
 
 def read_manifest(content: bytes, place: str) -> Manifest:

@@ -99,3 +99,12 @@ def note_adoption(store: Store) -> None:
 
 def last_built(store: Store) -> Builds:
     return Builds(**store.state.read("built") or {})
+
+
+def note_release(store: Store, day: date) -> None:
+    store.state.update("first release", lambda saved: saved or day.isoformat())
+
+
+def first_release(store: Store) -> date | None:
+    saved = store.state.read("first release")
+    return date.fromisoformat(saved) if saved else None

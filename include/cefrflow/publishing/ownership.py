@@ -6,10 +6,12 @@ from typing import Any
 
 import polars as pl
 
+from cefrflow.config.settings import Publish
 from cefrflow.corpus.purge import GONE
 from cefrflow.corpus.redaction import erasures_of
 from cefrflow.corpus.texts import every_text
 from cefrflow.errors import PublishError
+from cefrflow.pseudonyms.spans import is_weaker
 from cefrflow.publishing.destination import Destination, Head
 from cefrflow.publishing.manifest import CARD, Owner
 from cefrflow.publishing.memory import last_built
@@ -80,9 +82,15 @@ def written_by(store: Store, destination: Destination, head: Head) -> str:
     return f"{destination.name} was written by another store."
 
 
-def require_fit_destination(destination: Destination, head: Head, *, may_be_public: bool) -> None:
-    if head.public and not may_be_public:
+def require_fit_destination(destination: Destination, head: Head, settings: Publish) -> None:
+    if head.public and not settings.public:
         raise PublishError(f"{destination.name} is public. Make it private, or set publish.public to true.")
+    if settings.public and settings.repo and head.weakest and is_weaker(head.weakest, settings.protection):
+        raise PublishError(
+            f"{destination.name} has held text with pseudonymize: {head.weakest}, and a repo's history keeps what it "
+            f"once held, so it cannot be public with {settings.protection}. Nothing was published. Name a new repo in "
+            f"publish.repo, and keep this one private. If {head.weakest} is enough, say so in publish.pseudonymize."
+        )
     if CARD in head.paths and not (head.manifest or head.our_files):
         raise PublishError(
             f"{destination.name} has a {CARD} that cefrflow did not write, and will not replace. "

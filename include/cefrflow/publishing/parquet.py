@@ -14,7 +14,9 @@ from cefrflow.publishing.manifest import NO_VALUE, SHUFFLED, DataFile, data_fold
 _ROWS_PER_GROUP = 1000
 
 
-def write_part(table: pa.Table, folder: Path, number: int, *, config: str, group: str, counted: str) -> DataFile:
+def write_part(
+    table: pa.Table, folder: Path, number: int, stem: str, *, config: str, group: str, counted: str
+) -> DataFile:
     vectors = [field.name for field in table.schema if pa.types.is_fixed_size_list(field.type)]
     draft = folder / "draft.parquet"
     pq.write_table(
@@ -30,8 +32,8 @@ def write_part(table: pa.Table, folder: Path, number: int, *, config: str, group
     with draft.open("rb") as content:
         content_hash = file_digest(content, "sha256").hexdigest()[:12]
     # A folder for each year, since the Hub allows 10,000 files in one.
-    stem = f"{SHUFFLED}/part" if group == SHUFFLED else f"{group[:4]}/part-{group}"
-    path = f"{data_folder(config)}/{stem}-{number:05}-{content_hash}.parquet"
+    start = f"{SHUFFLED}/{stem}" if group == SHUFFLED else f"{group[:4]}/{stem}-{group}"
+    path = f"{data_folder(config)}/{start}-{number:05}-{content_hash}.parquet"
     (folder / path).parent.mkdir(parents=True, exist_ok=True)
     written = draft.replace(folder / path)
     counts = {

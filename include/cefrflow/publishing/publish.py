@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypedDict
 
-from cefrflow.config.branches import DEFAULT
+from cefrflow.config.branches import DEFAULT, PSEUDONYMS
 from cefrflow.config.settings import Pipeline
+from cefrflow.corpus.copies import note_copies
 from cefrflow.corpus.corpus import Corpus
 from cefrflow.corpus.purge import catch_up
 from cefrflow.corpus.redaction import erasures_of
 from cefrflow.errors import CefrflowError, GateError
 from cefrflow.hub.client import with_retries
+from cefrflow.pseudonyms.spans import LEVELS
 from cefrflow.publishing.destination import Destination, Head
 from cefrflow.publishing.manifest import CARD, Manifest
 from cefrflow.publishing.memory import last_built, note_built
@@ -153,8 +155,8 @@ class _Publisher:
 
     def _cleared(self, head: Head) -> Copy:
         """The dataset, if it is ours. Erased rows leave it first: neither the gate nor a model may delay that."""
-        store, copy = self.store, Copy(self.destination, head, self.scratch)
-        require_fit_destination(self.destination, head, may_be_public=self.pipeline.publish.public)
+        store, copy = self.store, Copy(self.destination, head, self.scratch, self.store.secret)
+        require_fit_destination(self.destination, head, self.pipeline.publish)
         store.shared.add(marks_in(store, head))
         catch_up(store)
         require_ownership(store, copy)
@@ -165,19 +167,25 @@ class _Publisher:
 
     def _plan(self, copy: Copy) -> _Change:
         head, last, self.corpus = copy.head, last_built(self.store), Corpus(self.store)
+        note_copies(self.store)
         drafts, failures = {}, dict[str, CefrflowError]()
         for name, builder in self.builders.items():
             try:
-                if name in self.unfit:
-                    raise GateError("A step of its branch failed, so its rows stay as they were.")
+                if name in self.unfit or PSEUDONYMS in self.unfit:
+                    raise GateError("A step that it needs failed, so its rows stay as they were.")
                 is_adopted = last.adopted and name not in last.configs
                 drafts[name] = builder.draft(self.corpus, copy, last.configs.get(name), is_adopted=is_adopted)
             except CefrflowError as error:
-                drafts[name], failures[name] = builder.as_it_is(copy), error
+                drafts[name], failures[name] = builder.as_it_is(self.corpus, copy), error
         # An annotator that has left the config takes its rows along, unless that would leave none at all.
         configs = [draft.subset for draft in drafts.values() if draft.subset] or (
             head.manifest.configs if head.manifest else []
         )
-        return _Change(
-            head, Manifest(pipeline=self.pipeline.name, configs=configs) if configs else None, drafts, failures
+        levels = [*filter(None, [head.weakest]), *(each.about.protection.level for each in configs)]
+        manifest = Manifest(
+            pipeline=self.pipeline.name,
+            configs=configs,
+            weakest=min(levels, key=LEVELS.index, default="none"),
+            releases=head.manifest.releases if head.manifest else [],
         )
+        return _Change(head, manifest if configs else None, drafts, failures)

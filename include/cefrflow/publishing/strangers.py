@@ -37,8 +37,9 @@ def strangers(copy: Copy, paths: Iterable[str], held: Spool, shortened: Collecti
     published = Spool(map(hashed, chain([_NO_ROWS], map(copy.rows, paths))))
     for rows, known in aligned("answer", published, held.map(lambda some: some.select("id", "text_hash", _ANSWER))):
         intact = known.filter(~pl.col("id").is_in(pl.Series(list(shortened), dtype=pl.String).implode()))
-        with_text = rows.drop_nulls("text").join(known, on=["id", "text_hash"], how="anti")
-        yield pl.concat([with_text, rows.filter(pl.col("text").is_null()).join(intact, on="id", how="anti")])
+        by_id_alone = pl.col("text").is_null() | pl.col("is_keyed")  # which may have stand-ins
+        unlike = rows.join(known, on=["id", "text_hash"], how="anti")
+        yield pl.concat([unlike.filter(~by_id_alone), unlike.filter(by_id_alone).join(intact, on="id", how="anti")])
 
 
 def are_erased(

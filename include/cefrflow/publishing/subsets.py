@@ -10,8 +10,10 @@ from cefrflow.config.settings import Pipeline
 from cefrflow.corpus.corpus import Corpus
 from cefrflow.hashing import hash_settings
 from cefrflow.models.grader import Grader
-from cefrflow.publishing.describing import about_dataset, described_columns, unwanted_columns
+from cefrflow.publishing.describing import about_dataset, described_columns
+from cefrflow.publishing.disguise import Disguise
 from cefrflow.publishing.gate import check_removal, check_results
+from cefrflow.publishing.held_back import held_back
 from cefrflow.publishing.layout import Bundle, bundles_of
 from cefrflow.publishing.manifest import Column, DataFile, Subset
 from cefrflow.publishing.memory import Built, Lineage
@@ -47,15 +49,20 @@ class SubsetBuilder:
         snapshot = Snapshot.of(corpus, branch, pin.fingerprint)
         tally, last = tally_of(branch, pin, snapshot), last or Built()
         check_results(pipeline, tally)
-        if old and (why := _reason_to_wait(old, snapshot, tally, is_adopted=is_adopted)):
-            return replace(self.as_it_is(copy), notes=[why])
+        disguise = Disguise(pipeline, corpus)
+        why = old and _reason_to_wait(old, snapshot, tally, is_adopted=is_adopted)
+        if any(lot.rows for key, lot in tally.lots.items() if key in disguise.unexamined_lots):
+            why = "The dataset stays as it is until a run has looked for names in the pending texts."
+        if why:
+            return replace(self.as_it_is(corpus, copy), notes=[why])
         bundles = bundles_of(tally, pipeline.today, last.heads, shuffles=branch.shuffles)
         if not (bundles or old or (copy.head.our_files and not copy.head.manifest)):
             return Draft(None, Built(), ["There is nothing to publish yet."])
-        files = self._files(Rows(pipeline, branch, pin, snapshot), bundles, copy, last)
+        stale = disguise.lots_naming_newcomers(old.about.protection.name_parts) if old and last.paths else set()
+        files = self._files(Rows(pipeline, branch, pin, snapshot, disguise), bundles, copy, last, stale)
         new = Subset(
             name=branch.name,
-            about=about_dataset(branch, corpus.store, pin),
+            about=about_dataset(branch, corpus.store, pin, disguise.protection),
             columns=self._columns or (old.columns if old else []),
             files=list(chain(*files.values())),
         )
@@ -77,16 +84,17 @@ class SubsetBuilder:
             notes, message = [built.change, *notes], " ".join(filter(None, [f"{message}.", built.change]))
         return Draft(new, built, list(filter(None, notes)), message)
 
-    def as_it_is(self, copy: Copy) -> Draft:
-        """Less the columns that the config has stopped publishing."""
+    def as_it_is(self, corpus: Corpus, copy: Copy) -> Draft:
         old = self._published(copy)
-        unwanted = unwanted_columns(self._pipeline, self._branch, old.columns) if old else []
-        return Draft(old and copy.without(old, columns=unwanted))
+        return Draft(old and held_back(self._pipeline, self._branch, corpus, copy, old))
 
     def _published(self, copy: Copy) -> Subset | None:
         return copy.head.manifest.config(self._branch.name) if copy.head.manifest else None
 
-    def _files(self, rows: Rows, bundles: list[Bundle], copy: Copy, last: Built) -> dict[str, list[DataFile]]:
+    def _files(
+        self, rows: Rows, bundles: list[Bundle], copy: Copy, last: Built, stale: set[int]
+    ) -> dict[str, list[DataFile]]:
+        """The `stale` lots are built again, though their rows are the same."""
         old, branch = self._published(copy), self._branch
         there = {file.path: file for file in (old.files if old else ()) if file.path in copy.head.paths}
         ready = {
@@ -95,12 +103,16 @@ class SubsetBuilder:
             if there.keys() >= set(paths)
         }
         digests = {bundle.head: rows.digest(bundle) for bundle in bundles}
-        missing = [bundle for bundle in bundles if digests[bundle.head] not in ready | self._fresh]
+        missing = [
+            bundle
+            for bundle in bundles
+            if digests[bundle.head] not in ready | self._fresh or stale & bundle.lots.keys()
+        ]
         written = defaultdict[str, list[DataFile]](list)
-        for bundle, number, table in rows.tables(missing, self._scratch):
+        for bundle, number, stem, table in rows.tables(missing, self._scratch):
             self._columns = described_columns(self._pipeline, branch, table.schema)
             place = {"config": branch.name, "group": bundle.group, "counted": branch.annotator.counted_column}
-            written[digests[bundle.head]].append(write_part(table, self._scratch, number, **place))
+            written[digests[bundle.head]].append(write_part(table, self._scratch, number, stem, **place))
         self._fresh |= written
         return {digest: (ready | self._fresh)[digest] for digest in digests.values()}
 

@@ -10,10 +10,12 @@ import polars as pl
 from cefrflow.corpus.corpus import Corpus
 from cefrflow.corpus.ledger import recorded_rows
 from cefrflow.corpus.purge import CUT, GONE
+from cefrflow.errors import CefrflowError
 from cefrflow.hashing import hash_text
 from cefrflow.hub.client import with_retries
 from cefrflow.publishing.destination import Destination
-from cefrflow.publishing.manifest import is_loaded
+from cefrflow.publishing.hub import HubRepo
+from cefrflow.publishing.manifest import Manifest, is_loaded
 from cefrflow.publishing.ownership import Writer, marks_to_publish, may_publish, next_owner, writer_of
 from cefrflow.publishing.rewriting import Copy
 from cefrflow.publishing.strangers import are_erased, held_rows, strangers, without_heirs
@@ -40,6 +42,9 @@ class Withdrawn:
     rows: int = 0
     unknown: int = 0
     left_in: list[str] = field(default_factory=list)  # files that hold erased rows, and are not ours to change
+    remaining: int = 0  # rows that its manifest lists
+    failure: CefrflowError | None = None  # in a release, which must not hold up the rest
+    releases: "dict[str, Withdrawn]" = field(default_factory=dict)
 
 
 class Finder:
@@ -57,7 +62,7 @@ class Finder:
         erased, others = [], Spool()
         for rows in strangers(copy, paths, self._held, shortened):
             is_erased = are_erased(rows, self._corpus.erasures, gone, shortened)
-            erased.append(rows.filter(is_erased).select("path", "id"))
+            erased.append(rows.filter(is_erased).select("path", "id", "document_id"))
             others.add(rows.filter(~is_erased, pl.col("path").is_in(copy.head.our_files)).drop("text"))
         unknown = others.join(self._held, ["document_id"], "anti").join(self._recorded, ["document_id"], "anti")
         # Under another store's ids, equal words are all that there is to go by.
@@ -86,11 +91,12 @@ def withdraw(finder: Finder, destination: Destination, *, is_current: bool = Tru
         done.writer = writer_of(store, head)
         if done.writer is Writer.NOBODY or (done.writer is Writer.ANOTHER_STORE and not is_current):
             return
-        copy = Copy(destination, head, scratch)
-        found, old = finder.search(copy, store.noted(_cut_from(destination))), head.manifest
+        copy = Copy(destination, head, scratch, store.secret)
+        found, old = finder.search(copy, store.noted(cut_from(destination))), head.manifest
         done.unknown, done.left_in = found.unknown, sorted(found.erased["path"].unique())
         if old is None or done.writer is Writer.ANOTHER_STORE:
             return
+        _from_releases(finder, destination, old, done)
         in_dataset = [path for path in done.left_in if is_loaded(path) and found.erased.filter(path=path)["id"].count()]
         done.left_in = [path for path in done.left_in if path not in in_dataset]
         rows = found.erased.filter(pl.col("path").is_in(in_dataset))
@@ -99,30 +105,45 @@ def withdraw(finder: Finder, destination: Destination, *, is_current: bool = Tru
         done.rows = max(done.rows, rows.filter(pl.col("path").is_in(old.paths)).height or rows["id"].n_unique())
         marks = marks_to_publish(store, head) if is_current else old.erased
         manifest = copy.less_rows(old, rows).model_copy(update={"erased": marks})
-        if in_dataset or marks != old.erased:
+        done.remaining = manifest.rows
+        left = {name: each.remaining for name, each in done.releases.items() if each.could_write}
+        manifest.releases = [
+            each.with_rows_left((left | {old.release: manifest.rows}).get(each.name)) for each in old.releases
+        ]
+        if in_dataset or (marks, manifest.releases) != (old.erased, old.releases):
             if is_current and may_publish(store, copy):
                 manifest = manifest.model_copy(update={"owner": next_owner(store, head)})
-            others = {
-                path: copy.thinned(path, rows.filter(path=path)["id"]) for path in in_dataset if path not in old.paths
-            }
+            others = {path: copy.thinned(path, rows) for path in in_dataset if path not in old.paths}
             done.commit = destination.replace(head, manifest, scratch, "Erase texts", others)
             if is_current:
                 note_dataset(store, destination, head, manifest, done.commit)
 
     with scratch_folder() as scratch:
         with_retries(lambda: attempt(scratch))
+    if done.failure:
+        raise done.failure
     if done.writer is not Writer.ANOTHER_STORE:
-        store.note(_cut_from(destination), finder.cuts)
+        store.note(cut_from(destination), finder.cuts)
         if is_current:
             store.state.update(_KEY, lambda _saved: len(finder.gone))
     return done
 
 
+def _from_releases(finder: Finder, repo: Destination, manifest: Manifest, done: Withdrawn) -> None:
+    if not isinstance(repo, HubRepo) or repo.release:
+        return
+    for name in (each.name for each in manifest.releases if each.name not in done.releases):
+        try:
+            done.releases[name] = withdraw(finder, repo.at(name), is_current=False)
+        except CefrflowError as error:
+            done.failure = error
+
+
 def has_rows_to_withdraw(store: Store, destination: Destination) -> bool:
     """Whether the store has erased texts since the dataset was last searched for them."""
-    has_new_cuts = store.noted(CUT) - store.noted(_cut_from(destination))
+    has_new_cuts = store.noted(CUT) - store.noted(cut_from(destination))
     return bool(has_new_cuts) or len(store.noted(GONE)) != (store.state.read(_KEY) or 0)
 
 
-def _cut_from(destination: Destination) -> str:
+def cut_from(destination: Destination) -> str:
     return f"{CUT} from {hash_text(destination.name)}"

@@ -37,7 +37,7 @@ class Computed(TypedDict):
 
 
 def annotate(pipeline: Pipeline, shard: Shard, on_progress: Callable[[int], object] = lambda _count: None) -> Computed:
-    corpus, branch = Corpus(store := Store(pipeline)), pipeline.branch(shard["annotator"])
+    corpus, (branch,) = Corpus(store := Store(pipeline)), pipeline.chosen(shard["annotator"])
     pin = worker_pin(branch, store)
     require_planned_model(pin, shard)
     todo = still_pending(Snapshot.of(corpus, branch, pin.fingerprint), [shard], "text", "question")

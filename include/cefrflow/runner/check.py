@@ -41,7 +41,7 @@ def check(pipeline: Pipeline, queries: Callable[[], Queries]) -> Iterator[Findin
     checks: dict[str, Callable[[], str]] = {"store": partial(_store, pipeline)}
     for index in range(len(pipeline.sources)):
         checks[f"source {index + 1} ({pipeline.source_name(index)})"] = partial(_source, pipeline, index, queries)
-    for name, branch in pipeline.branches.items():
+    for name, branch in pipeline.computed.items():
         checks["model" + f" of {name}" * (name != DEFAULT)] = partial(_model, pipeline, branch)
     checks["destination"] = partial(_destination, pipeline)
     for subject, attempt in checks.items():
@@ -102,9 +102,9 @@ def _model(pipeline: Pipeline, branch: Branch) -> str:
 def _destination(pipeline: Pipeline) -> str:
     store, destination = Store(pipeline, read_only=True), destination_of(pipeline)
     head = with_retries(destination.look)
-    require_fit_destination(destination, head, may_be_public=pipeline.publish.public)
+    require_fit_destination(destination, head, pipeline.publish)
     with scratch_folder() as scratch:
-        with_retries(lambda: require_ownership(store, Copy(destination, head, scratch)))
+        with_retries(lambda: require_ownership(store, Copy(destination, head, scratch, store.secret)))
     with_retries(lambda: destination.check_write_access(head))
     notes = [stray_note(head)]
     if head.manifest:

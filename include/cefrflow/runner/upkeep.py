@@ -12,7 +12,7 @@ from cefrflow.corpus.audit import missing_answers
 from cefrflow.corpus.corpus import STANDS
 from cefrflow.corpus.purge import catch_up, drop_unused_results, drop_unused_reviews
 from cefrflow.hashing import hash_settings
-from cefrflow.publishing.memory import last_built
+from cefrflow.publishing.memory import first_release, last_built
 from cefrflow.report.summary import current_summary
 from cefrflow.store.journal import Journal
 from cefrflow.store.spool import Spool
@@ -49,10 +49,11 @@ def upkeep(pipeline: Pipeline) -> Compacted:
 
 
 def _drop_retired(pipeline: Pipeline, store: Store) -> None:
-    """Never one that the dataset may still hold: `forget` could then not tell whose that row is."""
+    """Never one that the dataset or a release may still hold: `forget` could then not tell whose that row is."""
     answers, built = store.answers(), list(last_built(store).configs.values())
     is_all_known = len(built) == len(pipeline.branches)
     published = [date.max if each.answers == hash_settings(answers.files) else each.on for each in built]
+    published.append(first_release(store) or date.max)
     expired = pl.col("retired_on") < min(
         pipeline.today - _KEEP_RETIRED, *published, date.max if is_all_known else date.min
     )

@@ -15,6 +15,7 @@ from cefrflow.errors import InputError
 from cefrflow.grading import flags
 from cefrflow.hashing import hash_each, hash_text
 from cefrflow.models.roles import matching
+from cefrflow.pseudonyms.learners import parts_of
 from cefrflow.sources.columns import as_text, role_cells
 from cefrflow.sources.dates import needs_order, order_of, parse_dates
 from cefrflow.sources.tables import BLANK, Table
@@ -38,8 +39,10 @@ class IdBasis:
     secret: bytes
     other_secrets: Sequence[bytes] = ()
     aliases: dict[str, str] = field(default_factory=dict)  # each learner met so far, by their hash under those
+    name_parts: set[str] = field(default_factory=set)  # of those learners
 
     def learner(self, name: str) -> str:
+        self.name_parts.update(parts_of(name, self.secret))
         own = learner_hash(name, self.secret)
         self.aliases.update((learner_hash(name, other), own) for other in self.other_secrets)
         return own

@@ -32,6 +32,12 @@ class Catalogue:
     def reviews(self) -> Table:
         return Table(f"{self.root}/judgements", schemas.REVIEWS, ["reviewed_at"])
 
+    def name_parts(self) -> Table:
+        return Table(f"{self.root}/name_parts", schemas.NAME_PARTS, ["number"])
+
+    def copies(self) -> Table:
+        return Table(f"{self.root}/copies", schemas.COPIES, ["revision"])
+
     def erased(self) -> Table:
         return Table(f"{self.root}/erased", schemas.ERASED, ["kind"])
 

@@ -87,6 +87,21 @@ RESULT = pa.schema(
     ]
 )
 
+# Keyed hashes, numbered as they came. `revision` is that of the ingest which brought one.
+NAME_PARTS = pa.schema([("part", pa.string()), ("number", pa.int64()), ("revision", pa.int64())])
+
+# It follows from the answers, and is made again after an erasure.
+COPIES = pa.schema(
+    [
+        ("document_id", pa.string()),
+        ("revision", pa.int64()),
+        ("method", pa.string()),
+        ("bands", pa.list_(pa.int64())),  # by which later copies find it
+        ("duplicate_of", pa.string()),
+        ("copied", pa.list_(pa.string())),  # the learner, else the id, of each answer that it copies
+    ]
+)
+
 # Appended to. Of two reviews of one text on one scale, the later counts.
 REVIEWS = pa.schema(
     [

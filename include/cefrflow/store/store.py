@@ -26,7 +26,7 @@ class Store(Catalogue):
     def __init__(self, pipeline: Pipeline | Place, *, read_only: bool = False) -> None:
         self.place = Place(pipeline.store, pipeline.name)
         super().__init__(self.place.root)
-        self.state = State(self.root, read_only)
+        self.state, self.is_read_only = State(self.root, read_only), read_only
         about = self.state.read("store") or {"format": 0, "secret": ""}
         if about["format"] > schemas.FORMAT_VERSION:
             raise ConfigError(f"The store {self.root} was written by a newer cefrflow. Upgrade cefrflow to use it.")
@@ -55,7 +55,16 @@ class Store(Catalogue):
     @property
     def tables(self) -> list[Callable[[], Table]]:
         results = [partial(self.results, fingerprint) for fingerprint in self.fingerprints()]
-        return [self.ledger, self.answers, *results, self.reviews, self.erased, self.state.table, self.shared.table]
+        own: list[Callable[[], Table]] = [
+            self.ledger,
+            self.answers,
+            *results,
+            self.reviews,
+            self.name_parts,
+            self.copies,
+            self.erased,
+        ]
+        return [*own, self.state.table, self.shared.table]
 
 
 class Outdated(CefrflowError):

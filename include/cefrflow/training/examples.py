@@ -14,11 +14,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from cefrflow.config.settings import Pipeline
 from cefrflow.config.sources import Columns, HubSource, Labels, PathSource
+from cefrflow.corpus.likeness import copy_pairs
 from cefrflow.errors import ConfigError, InputError, TransientError
 from cefrflow.grading.flags import MOST_CHARACTERS
 from cefrflow.grading.levels import is_number, mapped_label
 from cefrflow.grading.scales import LEVEL_SCALE, Numbers, Places, Scale
-from cefrflow.models.roles import find_column, matching, missing_column
+from cefrflow.models.roles import LEARNER_NAMES, find_column, matching, missing_column
 from cefrflow.publishing.manifest import MANIFEST
 from cefrflow.review.labelled import labelled_texts
 from cefrflow.scratch import scratch_folder
@@ -32,8 +33,6 @@ from cefrflow.training.splits import gist, groups_of
 
 log = logging.getLogger(__name__)
 Origin = str | Path | Pipeline
-# Unlike a pipeline's, these are found unasked: here they only keep a learner's texts together.
-_LEARNER_NAMES = ("learner", "learner_id", "student", "student_id")
 NUMBERS_NEED_LABELS = "Numbers count as levels only with a mapping, since 1 can be best or worst: --labels 1=A1,2=A2."
 
 
@@ -125,7 +124,8 @@ def read_examples(origins: Sequence[Origin], layout: LabelledLayout, scale: Scal
             + (NUMBERS_NEED_LABELS if numbers else "Check the label column, and the grader's kind.")
         )
     texts, questions, truth, lows, learners, is_random = map(list, zip(*usable, strict=True))
-    groups = groups_of([gist(text) for text in texts], learners)
+    near_copies = list(copy_pairs(list(zip(texts, questions, strict=True))))
+    groups = groups_of([gist(text) for text in texts], learners, pairs=near_copies)
     return Examples(texts, questions, np.array(truth), np.array(lows), groups, np.array(is_random), count - len(usable))
 
 
@@ -161,5 +161,5 @@ def _roles(table: Table, columns: Columns) -> pl.DataFrame:
     if label and not columns.label and label in ("level", "band") and "needs_review" in header:
         raise InputError(f"Its {label} column is a model's own grade. Name the true one with --label-column.")
     roles = [role_cells(table, role, columns) for role in ("text", "question", "label")]
-    learner = role_cells(table, "learner", columns) if columns.learner or table.learner else optional(*_LEARNER_NAMES)
+    learner = role_cells(table, "learner", columns) if columns.learner or table.learner else optional(*LEARNER_NAMES)
     return pl.DataFrame([table.problems, *roles, learner, optional("label_low"), optional("reviewed_label")])

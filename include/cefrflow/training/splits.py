@@ -20,10 +20,10 @@ def gist(text: str) -> str:
     return re.sub(r"\W+", "", text.casefold()) or text
 
 
-def groups_of(*ties: Sequence[Hashable | None]) -> Places:
-    """Rows with an equal value in any of `ties` are one group. None ties nothing."""
+def groups_of(*ties: Sequence[Hashable | None], pairs: Sequence[tuple[int, int]] = ()) -> Places:
+    """Rows with an equal value in any of `ties` are one group, and so are the `pairs`. None ties nothing."""
     count = len(ties[0])
-    rows, firsts = [], []
+    rows, firsts = [row for row, _ in pairs], [first for _, first in pairs]
     for values in ties:
         first: dict[Hashable, int] = {}
         for row, value in enumerate(values):

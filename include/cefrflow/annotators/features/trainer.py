@@ -26,6 +26,7 @@ from cefrflow.grading.agreement import agreement, confusion
 from cefrflow.grading.levels import LEVELS
 from cefrflow.grading.scales import LEVEL_SCALE, Numbers, Places
 from cefrflow.hub.checkpoints import Checkpoint
+from cefrflow.pseudonyms.vocabulary import name_test
 from cefrflow.training.boundaries import with_offsets
 from cefrflow.training.conformal import fit_temperature
 from cefrflow.training.logistic import fit_logistic
@@ -119,12 +120,14 @@ def designer(texts: list[str], states: Numbers | None) -> Callable[[Places], Des
     except ValueError as error:
         raise InputError("The texts hold no words. Check the text column.") from error
     names = {name: counter.get_feature_names_out() for name, counter in counters.items()}
+    holds_a_name = name_test(texts)
+    nameless = {name: ~np.array([holds_a_name(term) for term in terms]) for name, terms in names.items()}
 
     def design_for(rows: Places) -> Design:
         design = Design({"measures": numbers}, {}, {})
         for name, counted in counts.items():
-            texts_with = np.asarray((counted[rows] > 0).sum(axis=0))[0]
-            # A term that one text alone has teaches nothing, and may be its writer's name.
+            texts_with = np.asarray((counted[rows] > 0).sum(axis=0))[0] * nameless[name]
+            # A term that one text alone has teaches nothing.
             kept = np.argsort(-texts_with, kind="stable")[: np.clip((texts_with > 1).sum(), 1, _MOST_TERMS[name])]
             design.terms[name] = names[name][kept].tolist()
             design.idf[name] = TfidfTransformer().fit(counted[rows][:, kept]).idf_.astype(np.float32)
