@@ -86,7 +86,7 @@ def test_vectors_are_in_the_order_of_sort_then_shuffle_across_files(vector_proje
     np.testing.assert_allclose(list(dataset["hidden_vector"]), expected, atol=1e-4)
     files = list(vector_project.dataset.rglob("*.parquet"))
     assert len(files) == 4
-    assert "BYTE_STREAM_SPLIT" in pq.read_metadata(files[0]).row_group(0).column(4).encodings
+    assert "BYTE_STREAM_SPLIT" in pq.read_metadata(files[0]).row_group(0).column(5).encodings
 
 
 def test_numpy_still_shuffles_as_it_did():
