@@ -15,6 +15,7 @@ from cefrflow.training.examples import read_examples
 from cefrflow.training.options import LabelledLayout
 from support.project import anywhere_under
 
+pytestmark = pytest.mark.slow
 ESSAYS = [row["text"] for row in samples.read("ielts")]
 SHARES = {"splits": {"validation": 0.25, "test": 0.25}}
 
