@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from cefrflow.hashing import hash_text
-from cefrflow.pseudonyms.lexicon import Lexicon, people
+from cefrflow.pseudonyms.lexicon import Lexicon, is_among, people
 from cefrflow.pseudonyms.spans import WORD, Span, are_joined, has_own_capital
 
 _PART = re.compile(r"(?<![^\W_])[^\W\d_]{2,}(?=\d*(?![^\W_]))")  # not the letters within a code
@@ -70,7 +70,7 @@ def _runs(words: Iterable[re.Match[str]]) -> list[list[re.Match[str]]]:
 
 def _is_a_name(word: re.Match[str], lexicon: Lexicon) -> bool:
     spelled, text = word[0].lower(), word.string
-    is_listed = spelled in people() or spelled.removesuffix("s") in people()
+    is_listed = is_among(spelled, people())
     if not lexicon.is_ordinary(spelled):
         return is_listed or len(spelled) > 3  # a shorter one is likelier to be an abbreviation, such as SFI
     if not (is_listed and word[0][0].isupper()):

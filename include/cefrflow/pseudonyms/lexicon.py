@@ -72,7 +72,7 @@ class Lexicon:
     def is_surely_a_name(self, word: str) -> bool:
         """Even in lower case. Some country has nearly every short misspelling for a name."""
         lower = word.lower()
-        is_listed = any(each in people() or each in places() for each in (lower, lower.removesuffix("s")))
+        is_listed = is_among(lower, people()) or is_among(lower, places())
         is_likely = len(lower) > 5 or lower in self._usual_names or (len(lower) > 2 and self.is_known(lower))
         return is_listed and is_likely and not self.is_ordinary(lower)
 
@@ -116,6 +116,11 @@ class Lexicon:
 
 
 _lexicon = cache(Lexicon)
+
+
+def is_among(lower: str, names: frozenset[str]) -> bool:
+    """As it is, or less a genitive s."""
+    return lower in names or lower.removesuffix("s") in names
 
 
 def sex_of(name: str) -> str | None:

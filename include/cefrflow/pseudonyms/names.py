@@ -1,9 +1,10 @@
 """Finds people and places, from a model's chances for each word and from the word lists."""
 
 import re
+from functools import cached_property
 
 from cefrflow.models.annotator import Raw
-from cefrflow.pseudonyms.lexicon import Lexicon, countries, people, places
+from cefrflow.pseudonyms.lexicon import Lexicon, countries, is_among, people, places
 from cefrflow.pseudonyms.spans import WORD, Span, are_joined, has_own_capital
 
 # A miss costs more than a false alarm, so a word that looks like a name needs only a hint from the model.
@@ -60,14 +61,14 @@ class _Word:
     def __init__(self, found: re.Match[str], person: float, place: float, lexicon: Lexicon) -> None:
         self.found, self.lower, self._person, self._place = found, found[0].lower(), person, place
         self._is_ordinary, self._lexicon = lexicon.is_ordinary(self.lower), lexicon
-        self._is_a_place, self._is_a_person = (_is_among(self.lower, listed) for listed in (places(), people()))
+        self._is_a_place, self._is_a_person = (is_among(self.lower, listed) for listed in (places(), people()))
         has_telling_capital = has_own_capital(found) and not (
             lexicon.capitalises_nouns or (found[0].isupper() and len(found[0]) > 2)
         )
         is_an_initial = found[0].isupper() and found.string.startswith(".", found.end()) and self.lower != "i"
         self.stands_out = (has_telling_capital or not self._is_ordinary) if len(self.lower) > 1 else is_an_initial
 
-    @property
+    @cached_property
     def is_a_name(self) -> bool:
         """Whatever its neighbours are."""
         chance, is_listed = self._person + self._place, self._is_a_place or self._is_a_person
@@ -111,7 +112,3 @@ class _Word:
         is_listed = self._lexicon.is_usual_name(self.lower) or (self._is_a_person and self.found is second)
         is_in_a_place = self._lexicon.language == "en" and self._place >= _SURE
         return is_like_it and (is_in_a_place or (is_listed and self._person >= _SURE))
-
-
-def _is_among(lower: str, names: frozenset[str]) -> bool:
-    return lower in names or lower.removesuffix("s") in names

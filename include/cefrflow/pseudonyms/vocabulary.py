@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from cefrflow.pseudonyms.lexicon import lexicon_for, people
+from cefrflow.pseudonyms.lexicon import is_among, lexicon_for, people
 from cefrflow.pseudonyms.spans import WORD
 
 
@@ -16,7 +16,7 @@ def name_test(texts: Sequence[str]) -> Callable[[str], bool]:
     @cache
     def is_a_name(lower: str) -> bool:
         capitalised, plain = spellings[lower.title()] + spellings[lower.upper()], spellings[lower]
-        is_listed = lower in people() or lower.removesuffix("s") in people()
+        is_listed = is_among(lower, people())
         if not (capitalised or plain) or (is_listed and not lexicon.is_ordinary(lower)):
             return bool(capitalised or plain)
         return capitalised > plain and ((is_listed and lexicon.is_usual_name(lower)) or not lexicon.is_known(lower))
