@@ -1,7 +1,9 @@
 """The hash behind ids, fingerprints and file names. Stores depend on it: it must never change."""
 
 import json
+import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from hashlib import blake2b
 
 
@@ -21,3 +23,8 @@ def hash_each(contents: Iterable[bytes], key: bytes = b"") -> list[str]:
 
 def hash_settings(settings: object) -> str:
     return hash_text(json.dumps(settings, sort_keys=True))
+
+
+@lru_cache(maxsize=1 << 16)
+def learner_hash(learner: str, secret: bytes) -> str:
+    return hash_text(" ".join(unicodedata.normalize("NFC", learner).casefold().split()), secret)

@@ -155,6 +155,8 @@ def test_the_verdict_names_what_matters_most(school):
     assert headline() == "6 texts pending"
     school.run()
     assert headline() == "The last run went well"
+    note(school, "manual__2", "publish", result={"held_back": True, "notes": []})
+    assert headline() == "The dataset is not up to date"
     killed = Run("scheduled__3", "failed", datetime.now(UTC), datetime.now(UTC))
     assert headline(runs=[killed]) == "The last run failed"
 

@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from cefrflow.errors import GateError, PublishError
+from cefrflow.hashing import learner_hash
 from cefrflow.privacy.forget import forget
 from cefrflow.publishing.folder import Folder
 from cefrflow.publishing.publish import publish
-from cefrflow.sources.documents import learner_hash
 from cefrflow.store.marks import Mark
 from support.project import NAME, Project, anywhere_under, files_under
 

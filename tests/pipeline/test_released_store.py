@@ -12,10 +12,10 @@ import pytest
 
 import cefrflow
 from cefrflow.errors import PublishError
+from cefrflow.hashing import learner_hash
 from cefrflow.privacy.forget import forget
 from cefrflow.report.overview import without_airflow
 from cefrflow.runner.upkeep import upkeep
-from cefrflow.sources.documents import learner_hash
 from cefrflow.store import upgrades
 from cefrflow.store.table import Table
 from support.files import delimited, document

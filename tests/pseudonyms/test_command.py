@@ -32,6 +32,12 @@ def test_each_row_comes_back_with_what_was_replaced_in_it(tmp_path):
     assert [word for word in ("sara", "omar", "123 45") if word in str([first, second, third]).lower()] == []
 
 
+def test_a_learner_has_one_code_however_their_accents_were_saved(tmp_path):
+    rows = [{"student": name, "text": "Hej."} for name in ("Åsa Öberg", "A\u030asa O\u0308berg")]
+    first, second = pseudonymize(tmp_path, rows, "--language", "sv", "--level", "contacts")
+    assert first["student"] == second["student"]
+
+
 def test_the_engine_tags_as_plain_transformers_does_and_reads_a_long_text_whole(tagger):
     model, texts = load_model(NameFinder(model=str(tagger), precision="fp32")), ["Hej Sara Berg!", "Vi bor i Lund nu."]
     long = " ".join(row["text"] for row in samples.read("swedish"))

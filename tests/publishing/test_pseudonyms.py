@@ -1,6 +1,7 @@
 """What leaves the store, for a Hub repo. The texts are model-written."""
 
 import io
+import re
 
 import polars as pl
 import pytest
@@ -11,6 +12,7 @@ from cefrflow.publishing.publish import publish
 from cefrflow.publishing.releases import release
 from cefrflow.results.plan import plan
 from cefrflow.runner.upkeep import upkeep
+from cefrflow.store import shared
 from support.project import NAME, anywhere_under, read_dataset
 from support.reviewing import review
 
@@ -25,7 +27,9 @@ PLANTED = ["123 45 67", "Storgatan", "Sara", "Berg", "Omar", "Haddad", "850709",
 
 
 @pytest.fixture
-def school(project, hub, band, gemma):
+def school(project, hub, band, gemma, monkeypatch):
+    # Under one secret in a few hundred, a name that is planted in one answer is drawn as a stand-in in another.
+    monkeypatch.setattr(shared, "token_hex", lambda size: "5e" * size)
     annotators = {
         "sentences": project.settings["annotator"] | {"split": "sentences"},
         "band": {"kind": "band", "model": str(band), "precision": "fp32"},
@@ -90,6 +94,14 @@ def test_stand_ins_stay_and_a_new_learner_s_name_leaves_old_texts(school):
     assert school.computed == 3
 
 
+def test_a_new_learner_s_name_leaves_an_old_text_whose_accent_has_no_letter_of_its_own(school):
+    school.write("b.csv", [{"elev": "Ivan", "text": "Jag träffar Ade\u0323\u0301bayo i dag."}])
+    school.run()
+    school.write("c.csv", [{"elev": "Adebayo", "text": "Hej."}])
+    school.run()
+    assert leaked(school.hub.dataset(REPO).history[-1:], ["bayo"]) == []
+
+
 def test_forget_takes_either_id_and_the_name_stays_out_of_classmates_texts(school):
     school.run()
     (sentence,) = (row for row in rows(school, "sentences") if "kostar" in row["text"])
@@ -113,6 +125,7 @@ def test_the_name_model_examines_each_text_once_and_nothing_is_published_before_
     school.run()
     school.configure(publish={"repo": REPO, "pseudonymize": "names", "name_model": str(tagger)})
     assert (publish(school.pipeline)["held_back"], len(school.hub.dataset(REPO).history)) == (True, 2)
+    assert re.search(r"pseudonyms\n.*\n.*\n +pending +9:", school.command("status"))
     with pytest.raises(GateError, match="it needs failed"):
         publish(school.pipeline, unfit=["pseudonyms"])
     school.run()

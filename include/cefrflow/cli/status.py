@@ -34,20 +34,18 @@ def status(name: SomePipeline = None, config: ConfigFile = None) -> None:
 
 
 def _show_status(pipeline: "Pipeline") -> None:
+    from cefrflow.config.branches import DEFAULT
     from cefrflow.corpus.rejects import Reject
     from cefrflow.report.status import status as status_of
 
     found = status_of(pipeline)
     say(pipeline.name)
     for name, branch in found.branches.items():
-        indent = "  " if pipeline.annotator else "    "
+        heading, indent = ("", "  ") if name == DEFAULT else (f"  {name}\n", "    ")
         days = some((f"{day} ({count:,})" for day, count in branch.pending_by_day.items()), 7)
         pending = f"{sum(branch.pending_by_day.values()):,}{days and ': '}{days}"
         facts = {"model": branch.model, "texts": f"{branch.texts:,}", "pending": pending, "published": branch.published}
-        say(
-            f"  {name}\n" * (not pipeline.annotator)
-            + "\n".join(f"{indent}{fact:10} {said}" for fact, said in facts.items())
-        )
+        say(heading + "\n".join(f"{indent}{fact:10} {said}" for fact, said in facts.items() if said))
     say(f"  rejected   {found.rejects.height:,}")
     for row in found.rejects.head(_REJECTS_SHOWN).rows():
         say(f"    {Reject(*row)}")

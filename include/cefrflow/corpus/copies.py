@@ -1,14 +1,14 @@
 """Notes which answers nearly copy an earlier one. Each is examined once, and all again after an erasure."""
 
 from functools import partial
-from itertools import repeat
 
 import polars as pl
+import pyarrow as pa
 
 from cefrflow.corpus.corpus import IS_CURRENT, Corpus
 from cefrflow.corpus.likeness import LONG_ENOUGH, METHOD, Earlier, bands_of
 from cefrflow.store.schemas import COPIES
-from cefrflow.store.spool import Spool, aligned, in_order
+from cefrflow.store.spool import Spool, in_order
 from cefrflow.store.store import Store
 from cefrflow.store.table import Table, retrying
 
@@ -28,8 +28,7 @@ def with_copies(rows: Spool, store: Store) -> Spool:
     is_wanted = _IN_USE & pl.col("duplicate_of").is_not_null()
     is_wanted &= pl.col("revision") >= min((some["revision"].sort()[0] for some in rows if some.height), default=2**62)
     copies = Spool(store.copies().frames([*_VERSION, "duplicate_of", "copied"], is_wanted))
-    pairs = aligned("document_id", rows, copies) if copies.height else zip(rows, repeat(copies.no_rows))
-    return Spool(some.join(noted, on=_VERSION, how="left") for some, noted in pairs)
+    return rows.join(copies, _VERSION[::-1], "left")
 
 
 def has_copies(store: Store) -> bool:
@@ -63,7 +62,9 @@ def _padded(column: str) -> pl.Expr:
 
 
 def _examined(new: pl.DataFrame, table: Table, corpus: Corpus) -> pl.DataFrame:
-    bands = pl.Series("bands", list(bands_of(new.select("text", "question").iter_rows())), pl.List(pl.Int64))
+    bands = pl.Series(
+        "bands", pa.array(bands_of(new.select("text", "question").iter_rows()), COPIES.field("bands").type)
+    )
     known = _sharing_a_band(bands, table, corpus)
     every = pl.concat([known, new.with_columns(bands)], how="diagonal")
     ids, whose, originals = (every[name].to_list() for name in ("document_id", "whose", "duplicate_of"))
@@ -76,7 +77,7 @@ def _examined(new: pl.DataFrame, table: Table, corpus: Corpus) -> pl.DataFrame:
         if place >= known.height and (kept or copied):
             first = ids[copied[0]] if copied else None
             rows.append((ids[place], revision, METHOD, kept, first, [whose[other] for other in copied]))
-    return pl.DataFrame(rows, pl.Schema(COPIES), orient="row")
+    return pl.DataFrame(pa.table(pa.array(rows, pa.struct(COPIES))))  # polars is slow to take in Python's lists
 
 
 def _sharing_a_band(bands: pl.Series, table: Table, corpus: Corpus) -> pl.DataFrame:

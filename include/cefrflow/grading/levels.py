@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from unicodedata import normalize
 
 LEVELS = ("A1", "A2", "B1", "B2", "C1", "C2")
@@ -9,6 +10,7 @@ _LEVEL = re.compile(r"([ABC][12])(?:[.:][1-4]|\.(?:I{1,3}|IV))?(?:\+*|-)")
 _LOWEST_BAND = {"C2": 8.5, "C1": 7.0, "B2": 5.5, "B1": 4.0}
 
 
+@lru_cache(maxsize=1024)
 def parse_level(label: str | None) -> str | None:
     """`a2+ `, `A2.1` and `A2.ii` are A2. Anything that is not one level, such as `B`, `3` or `B1-B2`, is None."""
     found = _LEVEL.fullmatch(_spelling(label))

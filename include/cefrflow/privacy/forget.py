@@ -14,6 +14,7 @@ from cefrflow.corpus.purge import purge_erased, resolve_marks
 from cefrflow.corpus.redaction import Erasures
 from cefrflow.corpus.unread import Unread, unread_rows
 from cefrflow.errors import CefrflowError, some
+from cefrflow.hashing import learner_hash
 from cefrflow.hub.client import with_retries
 from cefrflow.privacy.squash import refs_holding_erased, squash_history
 from cefrflow.pseudonyms.ids import KeyedIds
@@ -24,7 +25,6 @@ from cefrflow.publishing.ownership import Writer
 from cefrflow.publishing.whereabouts import destination_of, every_destination
 from cefrflow.publishing.withdrawal import Finder, Withdrawn, withdraw
 from cefrflow.scratch import delete_abandoned_scratch
-from cefrflow.sources.documents import learner_hash
 from cefrflow.store.identity import known_as
 from cefrflow.store.marks import Mark, id_marks
 from cefrflow.store.places import Place

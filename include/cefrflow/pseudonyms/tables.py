@@ -7,7 +7,7 @@ import polars as pl
 
 from cefrflow.errors import InputError
 from cefrflow.grading.flags import MOST_CHARACTERS
-from cefrflow.hashing import hash_text
+from cefrflow.hashing import learner_hash
 from cefrflow.models.loaded import Loaded
 from cefrflow.models.roles import beside
 from cefrflow.pseudonyms.learners import Learners, parts_of
@@ -44,7 +44,7 @@ def pseudonymized(
         .alias(name)
         for place, name in enumerate(columns)
     )
-    codes = {name: hash_text(" ".join(name.casefold().split()), key)[:12] for name in pupils}
+    codes = {name: learner_hash(name, key)[:12] for name in pupils}
     table = table.with_columns(*shown, pl.col(learners).cast(pl.String).replace(codes))
     replaced = [[Span(*change[:3])._asdict() for change in row[0].changes] for row in rows]
     return pl.DataFrame(beside(table.to_dict(), taken=["replaced"])).with_columns(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -23,6 +24,7 @@ from cefrflow.results.tally import tally_of
 from cefrflow.store.spool import Spool, aligned
 
 _CHANGING = ["text", "question", "kept", "start", "end"]
+_UNBROKEN = r"[^\s\d[:punct:]]+"  # no word runs past one of these
 _FIELDS = ["document_id", "revision", "text", "question", "kept", "sentences"]
 
 
@@ -36,6 +38,7 @@ class Disguise:
         self.language = pipeline.main_language
         self._pseudonymizer = Pseudonymizer(self._learners, self.language)
         self.protection = Protection(level=self.level, name_parts=len(self._learners.parts))
+        self.lots_naming_newcomers = cache(self._lots_naming_newcomers)  # each config asks, and it reads every text
         self._names, self.unexamined_lots = None, set[int]()
         if self.level == "names" and (finder := pipeline.name_finder):
             pin = pin_model(finder, corpus.store)
@@ -62,15 +65,15 @@ class Disguise:
             found = ((answer, self._replaced(answer, names)) for answer in answers.iter_rows(named=True))
             yield [(answer, fields) for answer, fields in found if fields]
 
-    def lots_naming_newcomers(self, known_parts: int) -> set[int]:
+    def _lots_naming_newcomers(self, known_parts: int) -> set[int]:
         """Those with a word that has become part of a learner's name since the list was that long."""
         newcomers = Learners(dict(islice(self._learners.parts.items(), known_parts, None)), self._learners.key)
         lots: set[int] = set()
         for some in self._corpus.answers(STANDS) if newcomers.parts else ():
             every = pl.concat_str("text", "question", "kept", separator=" ", ignore_nulls=True)
-            words = some.select(LOT, word=every.str.replace_all(r"\\[nrt]", " ").str.extract_all(r"\p{L}+"))
+            words = some.select(LOT, word=every.str.replace_all(r"\\[nrt]", " ").str.extract_all(_UNBROKEN))
             words = words.explode("word").drop_nulls().unique()
-            named = list(filter(newcomers.may_name, words["word"].unique()))
+            named = list(filter(newcomers.words_in, words["word"].unique()))
             lots.update(words.filter(pl.col("word").is_in(named))["lot"])
         return lots
 
@@ -79,23 +82,21 @@ class Disguise:
         for some in self.replacements(where):
             yield pl.DataFrame([_rewritten(*each) for each in some], schema)
 
-    def _with_names(self, where: pl.Expr) -> Iterable[tuple[pl.DataFrame, dict[str, list[Span]] | None]]:
+    def _with_names(self, where: pl.Expr) -> Iterable[tuple[pl.DataFrame, dict[str, list[Span]]]]:
         answers = (
             with_sentences(some, self._split_as).select(_FIELDS) for some in self._corpus.answers(STANDS & where)
         )
         if not self._names:
-            return ((some, None) for some in answers)
+            return ((some, {}) for some in answers)
         found = self._names.with_results(self._names.texts(where, "text"), ["names"])
         return ((some, _spans_by_text(names)) for some, names in aligned("document_id", Spool(answers), found))
 
-    def _replaced(self, answer: dict[str, Any], names: dict[str, list[Span]] | None) -> dict[str, Replaced]:
+    def _replaced(self, answer: dict[str, Any], names: dict[str, list[Span]]) -> dict[str, Replaced]:
         kept = {f"kept {name}": value for name, value in json.loads(answer["kept"] or "{}").items()}
         fields = {
             name: text for name, text in ({key: answer[key] for key in ("text", "question")} | kept).items() if text
         }
-        replaced = self._pseudonymizer.replace(
-            [*fields.values()], names or {}, answer["document_id"], answer["revision"]
-        )
+        replaced = self._pseudonymizer.replace([*fields.values()], names, answer["document_id"], answer["revision"])
         return {name: each for name, each in zip(fields, replaced, strict=True) if each.changes}
 
 

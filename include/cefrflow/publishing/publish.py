@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TypedDict
 
@@ -15,6 +16,7 @@ from cefrflow.errors import CefrflowError, GateError
 from cefrflow.hub.client import with_retries
 from cefrflow.pseudonyms.spans import LEVELS
 from cefrflow.publishing.destination import Destination, Head
+from cefrflow.publishing.disguise import Disguise
 from cefrflow.publishing.manifest import CARD, Manifest
 from cefrflow.publishing.memory import last_built, note_built
 from cefrflow.publishing.notes import stray_note
@@ -169,12 +171,15 @@ class _Publisher:
         head, last, self.corpus = copy.head, last_built(self.store), Corpus(self.store)
         note_copies(self.store)
         drafts, failures = {}, dict[str, CefrflowError]()
+        disguise = cache(partial(Disguise, self.pipeline, self.corpus))
         for name, builder in self.builders.items():
             try:
                 if name in self.unfit or PSEUDONYMS in self.unfit:
                     raise GateError("A step that it needs failed, so its rows stay as they were.")
                 is_adopted = last.adopted and name not in last.configs
-                drafts[name] = builder.draft(self.corpus, copy, last.configs.get(name), is_adopted=is_adopted)
+                drafts[name] = builder.draft(
+                    self.corpus, disguise(), copy, last.configs.get(name), is_adopted=is_adopted
+                )
             except CefrflowError as error:
                 drafts[name], failures[name] = builder.as_it_is(self.corpus, copy), error
         # An annotator that has left the config takes its rows along, unless that would leave none at all.

@@ -43,13 +43,12 @@ class SubsetBuilder:
         self._fresh: dict[str, list[DataFile]] = {}  # by their bundle's digest
         self._columns: list[Column] = []
 
-    def draft(self, corpus: Corpus, copy: Copy, last: Built | None, *, is_adopted: bool) -> Draft:
+    def draft(self, corpus: Corpus, disguise: Disguise, copy: Copy, last: Built | None, *, is_adopted: bool) -> Draft:
         pipeline, branch, old = self._pipeline, self._branch, self._published(copy)
         pin = pin_model(branch, corpus.store)
         snapshot = Snapshot.of(corpus, branch, pin.fingerprint)
         tally, last = tally_of(branch, pin, snapshot), last or Built()
         check_results(pipeline, tally)
-        disguise = Disguise(pipeline, corpus)
         why = old and _reason_to_wait(old, snapshot, tally, is_adopted=is_adopted)
         if any(lot.rows for key, lot in tally.lots.items() if key in disguise.unexamined_lots):
             why = "The dataset stays as it is until a run has looked for names in the pending texts."

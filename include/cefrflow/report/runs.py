@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from cefrflow.config.branches import PSEUDONYMS
 from cefrflow.store.journal import Entry, Step
 
 
@@ -41,6 +42,11 @@ class Run:
     def of(self, annotator: str | None) -> "Run":
         """With only that annotator's steps."""
         return replace(self, entries=[entry for entry in self.entries if entry.annotator == annotator])
+
+    @property
+    def annotated(self) -> float:
+        """The name model's texts are the annotators' once more."""
+        return self.total("annotate", "texts") - self.of(PSEUDONYMS).total("annotate", "texts")
 
     def results(self, step: Step) -> list[dict[str, Any]]:
         return [entry.result for entry in self.entries if entry.step == step and entry.result]

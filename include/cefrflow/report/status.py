@@ -10,7 +10,7 @@ from cefrflow.config.settings import Pipeline
 from cefrflow.corpus.corpus import Corpus
 from cefrflow.errors import CefrflowError
 from cefrflow.hub.client import with_retries
-from cefrflow.publishing.manifest import Manifest, Subset
+from cefrflow.publishing.manifest import Manifest
 from cefrflow.publishing.ownership import Writer, writer_of, written_by
 from cefrflow.publishing.whereabouts import destination_of
 from cefrflow.report.summary import all_rejects
@@ -25,7 +25,7 @@ class BranchStatus:
     model: str
     texts: int
     pending_by_day: dict[date, int]
-    published: str
+    published: str | None  # None for the name model, which has no config
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def status(pipeline: Pipeline, *, asks_destination: bool = True) -> Status:
     with viewable(pipeline) as pipeline:
         corpus, branches, failed = Corpus(Store(pipeline, read_only=True)), {}, []
         published = _published(pipeline, corpus.store) if asks_destination else ""
-        for name, branch in pipeline.branches.items():
+        for name, branch in pipeline.computed.items():
             try:
                 model = (pin := pin_model(branch, corpus.store)).label
             except CefrflowError as error:
@@ -49,7 +49,7 @@ def status(pipeline: Pipeline, *, asks_destination: bool = True) -> Status:
             for lot in tally.lots.values():
                 pending[lot.day] += lot.pending
             texts = sum(map(tally.total, ("done", "pending", "rejected")))
-            said = published if isinstance(published, str) else _rows_in(pipeline, published.config(name), snapshot)
+            said = _rows_in(pipeline, published, name, snapshot) if name in pipeline.branches else None
             branches[name] = BranchStatus(model, texts, dict(sorted((+pending).items())), said)
             faulty = snapshot.texts(in_lots(key for key, lot in tally.lots.items() if lot.failed))
             failed += [rows.filter("failed")["document_id"] for rows in settled(snapshot.with_results(faulty))]
@@ -67,9 +67,11 @@ def _published(pipeline: Pipeline, store: Store) -> Manifest | str:
     return head.manifest or Manifest(pipeline=pipeline.name, configs=[])
 
 
-def _rows_in(pipeline: Pipeline, subset: Subset | None, snapshot: Snapshot) -> str:
+def _rows_in(pipeline: Pipeline, published: Manifest | str, name: str, snapshot: Snapshot) -> str:
+    if isinstance(published, str):
+        return published
     where = pipeline.publish.repo or pipeline.folder
-    if subset is None:
+    if (subset := published.config(name)) is None:
         return f"nothing yet in {where}"
     return f"{subset.rows:,} in {where}" + ", from an earlier model" * (
         subset.about.fingerprint != snapshot.fingerprint

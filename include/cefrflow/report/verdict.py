@@ -64,9 +64,11 @@ def _about_texts(standing: Standing) -> Iterator[Verdict]:
     if summary and (pending := summary.total("pending")):
         yield Verdict("warn", f"{plural(pending, 'text')} pending", "The next scheduled run does all that is pending.")
     for run in standing.runs[:1]:
-        new, annotated = run.total("ingest", "new"), run.total("annotate", "texts")
+        new, annotated = run.total("ingest", "new"), run.annotated
         did = f"{plural(new, 'new text')} read, {annotated:,.0f} annotated." if new or annotated else "Nothing was new."
         if rejected := run.total("ingest", "rejected"):
             yield Verdict("warn", f"The last run rejected {plural(rejected, 'row')}", did)
         notes = [note for result in run.results("publish") for note in result["notes"]]
+        if any(result.get("held_back") for result in run.results("publish")):
+            yield Verdict("warn", "The dataset is not up to date", " ".join(notes))
         yield Verdict("good", "The last run went well", " ".join([did, *notes]))

@@ -1,10 +1,9 @@
 """A table's rows as documents: cleaned, dated, and each with its identity or its reason for rejection."""
 
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property, lru_cache
+from functools import cached_property
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -13,7 +12,7 @@ import polars as pl
 from cefrflow.config.sources import Columns, DateOrder
 from cefrflow.errors import InputError
 from cefrflow.grading import flags
-from cefrflow.hashing import hash_each, hash_text
+from cefrflow.hashing import hash_each, hash_text, learner_hash
 from cefrflow.models.roles import matching
 from cefrflow.pseudonyms.learners import parts_of
 from cefrflow.sources.columns import as_text, role_cells
@@ -24,11 +23,6 @@ _MOST_ID_CHARACTERS = 200
 _MOST_ROWS_OF_AN_ID = 1000  # all rows of one id are held in memory together
 _TEXT_COLUMNS = "part document_id content reason text question text_hash question_hash label kept learner"
 NO_DOCUMENTS = pl.DataFrame(schema={"row": pl.Int64, "date": pl.Date} | dict.fromkeys(_TEXT_COLUMNS.split(), pl.String))
-
-
-@lru_cache(maxsize=1 << 16)
-def learner_hash(learner: str, secret: bytes) -> str:
-    return hash_text(" ".join(unicodedata.normalize("NFC", learner).casefold().split()), secret)
 
 
 @dataclass(frozen=True)

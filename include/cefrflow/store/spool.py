@@ -71,11 +71,11 @@ class Spool:
     def collect(self) -> pl.DataFrame:
         return pl.concat(self)
 
-    def join(self, other: "Spool", on: list[str], how: Literal["inner", "semi", "anti"] = "inner") -> "Spool":
+    def join(self, other: "Spool", on: list[str], how: Literal["inner", "left", "semi", "anti"] = "inner") -> "Spool":
         """In no set order. Rows are dealt by the last of `on`, where a null matches nothing."""
         if not other.height and how == "anti":
             return self
-        if not (self.height and other.height):
+        if not (self.height and (other.height or how == "left")):
             return Spool([self.no_rows.join(other.no_rows, on, how)])
         pairs = aligned(on[-1], self, other) if other._written else zip(self, repeat(other.collect()))
         return Spool(left.join(right.drop_nulls(on[-1]), on, how, nulls_equal=True) for left, right in pairs)
