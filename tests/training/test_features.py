@@ -7,12 +7,13 @@ from sklearn.ensemble import RandomForestClassifier
 import cefrflow
 from cefrflow import samples
 from cefrflow.annotators.features import trainer as features
-from cefrflow.annotators.features.german import measures
-from cefrflow.annotators.features.model import logits, whole_essays
+from cefrflow.annotators.features.model import logits
 from cefrflow.annotators.features.trainer import RECIPES, designer, forest_arrays
 from cefrflow.errors import ConfigError, ModelError
+from cefrflow.models.essays import whole_essays
 from cefrflow.training.options import Options
 from cefrflow.training.train import train
+from cefrflow.writing.measures import measures
 from support import plain
 from support.project import write
 

@@ -38,8 +38,8 @@ def calibrate(
     with progress_bar("Loading") as progress:
         from cefrflow.cli.inputs import configured
         from cefrflow.cli.scores import origins
+        from cefrflow.grading.calibration import ADVISED_LABELS
         from cefrflow.training import existing_models
-        from cefrflow.training.conformal import ADVISED_LABELS
 
         labelled = origins(files, pipeline, config)
         done = existing_models.calibrate(configured(kind, model, settings), labelled, output, layout, progress)

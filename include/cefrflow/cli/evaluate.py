@@ -26,6 +26,7 @@ def evaluate(
     kind: GraderKind,
     files: LabelledFiles = None,
     model: ModelName = None,
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Also give each group's scores and bias.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
     output: Annotated[
         Path | None, Option("--output", "-o", file_okay=False, help="Default: evaluations/KIND-TIMESTAMP.")
@@ -44,7 +45,7 @@ def evaluate(
         from cefrflow.training.train import timestamped
 
         labelled, folder = origins(files, pipeline, config), output or timestamped(Path("evaluations"), kind)
-        scores = existing_models.evaluate(configured(kind, model, settings), labelled, folder, layout, progress)
+        scores = existing_models.evaluate(configured(kind, model, settings), labelled, folder, layout, progress, by)
     if as_json:
         print(json.dumps(scores, indent=2))
     else:

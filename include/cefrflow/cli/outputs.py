@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cefrflow.errors import ConfigError, InputError
+from cefrflow.models.roles import beside
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _XLSX_ROWS, _XLSX_CHARACTERS = 1_048_576, 32_767
@@ -61,11 +62,25 @@ def _for_json(rows: pa.Table | pa.RecordBatch) -> pl.DataFrame:
 
 
 def _cells(schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[list[Any]]:
-    yield schema.names
-    for record in chain.from_iterable(map(records, tables)):
+    yield _header(schema)
+    for record in chain.from_iterable(records(_flat(table)) for table in tables):
         yield [
             json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell for cell in record.values()
         ]
+
+
+def _header(schema: pa.Schema) -> list[str]:
+    return list(_flat(schema.empty_table()).column_names)
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    """Each criterion gets a column."""
+    if "criteria" not in table.column_names or not pa.types.is_struct(table["criteria"].type):
+        return table
+    at, columns = table.column_names.index("criteria"), list(zip(table.column_names, table.columns, strict=True))
+    parts = zip(table["criteria"].type, table["criteria"].flatten(), strict=True)
+    own = beside({f"criteria_{field.name}": part for field, part in parts}, table.column_names)
+    return pa.table(dict([*columns[:at], *own.items(), *columns[at + 1 :]]))
 
 
 def _write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) -> None:
@@ -102,7 +117,7 @@ def _write_xlsx(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) -> No
                 if row >= _XLSX_ROWS or (isinstance(cell, str) and len(cell) > _XLSX_CHARACTERS):
                     raise ConfigError(
                         f"A sheet holds {_XLSX_ROWS:,} rows, and a cell {_XLSX_CHARACTERS:,} characters. "
-                        f"{schema.names[column]} in row {row + 1} is past that. Write .parquet or .jsonl instead."
+                        f"{_header(schema)[column]} in row {row + 1} is past that. Write .parquet or .jsonl instead."
                     )
                 (sheet.write_string if isinstance(cell, str) else sheet.write)(row, column, cell)
 

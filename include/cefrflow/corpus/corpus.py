@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from cefrflow.corpus.languages import is_foreign, with_languages
+from cefrflow.corpus.checks import Checks, with_text_flags
 from cefrflow.corpus.redaction import erasures_of
 from cefrflow.corpus.texts import WORDING, every_text, texts_of
 from cefrflow.store.marks import SENTENCE_SUFFIX
@@ -28,14 +28,9 @@ class Corpus:
                 some = self.erasures.applied(some).filter(~pl.col("erased")).select(some.columns)
             yield some
 
-    def texts(self, split_as: str | None, where: pl.Expr, language: str = "any") -> Iterator[pl.DataFrame]:
-        """They have `is_foreign` too. What the config has asked for since the last ingest is worked out here."""
-        for some in self.answers(where):
-            rows = texts_of(some, split_as)
-            if language == "any":
-                yield rows.with_columns(is_foreign=False)
-            else:
-                yield with_languages(rows).with_columns(is_foreign=is_foreign(language))
+    def texts(self, split_as: str | None, where: pl.Expr, checks: Checks | None = None) -> Iterator[pl.DataFrame]:
+        """They have `text_flags` too. What the config has asked for since the last ingest is worked out here."""
+        return (with_text_flags(texts_of(some, split_as), checks or Checks()) for some in self.answers(where))
 
     def with_ids(self, ids: Iterable[str], where: pl.Expr = IS_CURRENT) -> pl.DataFrame:
         """The answers and sentences that have these ids, with their `wording`."""

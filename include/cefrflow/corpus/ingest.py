@@ -10,7 +10,9 @@ import polars as pl
 from cefrflow.config.settings import Pipeline
 from cefrflow.corpus import continuity
 from cefrflow.corpus.changed_files import Queries, read_changes
+from cefrflow.corpus.checks import Checks
 from cefrflow.corpus.copies import note_copies
+from cefrflow.corpus.learner_names import remember_names
 from cefrflow.corpus.ledger import Ledger, Reading, among, file_records
 from cefrflow.corpus.name_parts import remember_parts
 from cefrflow.corpus.purge import catch_up
@@ -56,7 +58,7 @@ def ingest(pipeline: Pipeline, queries: Queries | None = None) -> Ingested:
 
 def _ingest(pipeline: Pipeline, store: Store, queries: Queries) -> Ingested:
     # Opened before the sources are listed, so that a slower run can never commit an older view over a newer one.
-    table, answers, erasures = store.ledger(), store.answers(), erasures_of(store)
+    table, answers, names, erasures = store.ledger(), store.answers(), store.learners(), erasures_of(store)
     records = file_records(table)
     ways = ways_of(pipeline, store, records)
     changed = read_changes(pipeline, records, queries, ways)
@@ -98,13 +100,14 @@ def _ingest(pipeline: Pipeline, store: Store, queries: Queries) -> Ingested:
     if not answers.files:
         store.state.update(_DESCRIBED, lambda _saved: _needs(pipeline))
     answers.replace(changes.altered, answers.stage(revised()))
+    remember_names(names, ways.basis.names, recorded)
     ledger.record(recorded)
     ways.save(store)
     return _report(changed.readings, recorded, changes)
 
 
 def _describe_stored(pipeline: Pipeline, store: Store) -> None:
-    """Once, when an annotator first needs sentences or languages. It needs no source file."""
+    """Once, when an annotator first needs sentences, languages or attempts. It needs no source file."""
 
     def transaction() -> None:
         answers = store.answers()
@@ -118,6 +121,7 @@ def _describe_stored(pipeline: Pipeline, store: Store) -> None:
 def _needs(pipeline: Pipeline) -> list[str]:
     checked = {bool(branch.split_as) for branch in pipeline.branches.values() if branch.language != "any"}
     needs = {"sentences": pipeline.split_as, "languages": False in checked, "languages of sentences": True in checked}
+    needs["attempts"] = any(Checks.of(branch).attempts for branch in pipeline.branches.values())
     return [need for need, is_needed in needs.items() if is_needed]
 
 

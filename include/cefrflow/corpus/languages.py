@@ -14,11 +14,6 @@ _ODDS = 100
 _ENOUGH_CHARACTERS = 1000
 
 
-WITH_LANGUAGE_FLAG = (
-    pl.when("is_foreign").then(pl.concat_list("flags", pl.lit(flags.OTHER_LANGUAGE))).otherwise("flags").alias("flags")
-)
-
-
 def with_languages(rows: pl.DataFrame) -> pl.DataFrame:
     """Fills `languages` where it is null."""
     if not rows["languages"].has_nulls():

@@ -7,6 +7,7 @@ import polars as pl
 
 from cefrflow.corpus.copies import note_copies
 from cefrflow.corpus.corpus import Corpus
+from cefrflow.corpus.learner_names import drop_unused_names
 from cefrflow.corpus.ledger import among, recorded_rows
 from cefrflow.corpus.redaction import Erasures, erasures_of
 from cefrflow.corpus.texts import every_text, field_rows, model_input
@@ -96,15 +97,19 @@ def purge_unused(store: Store) -> None:
     for fingerprint in store.fingerprints():
         swept(partial(drop_unused_results, store, fingerprint))
     swept(partial(drop_unused_reviews, store))
+    swept(partial(drop_unused_names, store))
     delete_counts(store)
 
 
 def drop_unused_results(store: Store, fingerprint: str) -> Table:
     """And those that were computed again. Results are opened first, so one that was just added has its text in view."""
     results, answers = store.results(fingerprint), store.answers()
-    key = model_input(reads_question=reads_question(results))
+    asks = reads_question(results)
+    keys = [model_input(reads_question=asks, combines=combines).alias(str(combines)) for combines in (False, True)]
     texts = field_rows if "names" in results.schema.names else every_text
-    used = Spool(texts(some).select(key) for some in answers.frames())
+    used = Spool(
+        texts(some).select(keys).unpivot(value_name="input").select("input").unique() for some in answers.frames()
+    )
     results.delete(
         Spool(
             some.filter(

@@ -16,9 +16,9 @@ from cefrflow.corpus.texts import UNDESCRIBED, WORDS, sentence_rows, with_senten
 from cefrflow.hashing import hash_settings, hash_text
 from cefrflow.sources.documents import hashes
 from cefrflow.sources.mending import letters
-from cefrflow.sources.sentences import LANGUAGES
 from cefrflow.store.marks import Kind, Mark, as_frame
 from cefrflow.store.store import Store
+from cefrflow.writing.sentences import LANGUAGES
 
 _NOTHING_LOST = pl.lit(None, pl.List(pl.String))
 
@@ -139,7 +139,7 @@ def _without_spans(answers: pl.DataFrame) -> pl.DataFrame:
     ]
     schema: dict[str, Any] = {"text": pl.String, "sentences": answers.schema["sentences"], "lost": pl.List(pl.String)}
     found = pl.DataFrame(rows, schema)
-    return answers.with_columns(*found, text_hash=hashes(found["text"]), languages=UNDESCRIBED["languages"])
+    return answers.with_columns(**UNDESCRIBED).with_columns(*found, text_hash=hashes(found["text"]))
 
 
 def _shortened(answer: dict[str, Any], ids: list[str]) -> dict[str, Any]:

@@ -6,22 +6,29 @@ import polars as pl
 
 from cefrflow.config.branches import FIELDS
 from cefrflow.config.settings import Pipeline
+from cefrflow.corpus.checks import Checks, with_attempts
 from cefrflow.corpus.languages import require_known, with_languages
 from cefrflow.sources.documents import hashes, numbered
-from cefrflow.sources.sentences import sentence_spans
 from cefrflow.sources.tables import BLANK
 from cefrflow.store.nesting import SENTENCES
 from cefrflow.store.schemas import ANSWERS
+from cefrflow.writing.sentences import MAY_BE_SEVERAL, sentence_spans
 
 # The same however an answer's lines were wrapped.
 WORDS = pl.col("text").str.replace_all(f"[{BLANK}]+", "")
 # What an answer has before anything is known of it.
-UNDESCRIBED = {"languages": pl.lit(None, pl.String), "sentences": pl.lit(None, pl.Schema(ANSWERS)["sentences"])}
+UNDESCRIBED = {name: pl.lit(None, pl.Schema(ANSWERS)[name]) for name in ("languages", "attempt", "sentences")}
 
 
-def model_input(*, reads_question: bool) -> pl.Expr:
-    """The key of a result. The question comes first, so that a shard's essays share their prompts."""
-    return (pl.col("question_hash") + pl.col("text_hash") if reads_question else pl.col("text_hash")).alias("input")
+def model_input(*, reads_question: bool, combines: bool = False) -> pl.Expr:
+    """The key of a result. The question comes first, so that a shard's essays share their prompts.
+
+    An answer that a model `combines` from its sentences has another key than the same words as one sentence.
+    """
+    own = pl.col("text_hash")
+    if combines:
+        own = pl.when(pl.col("text").str.contains(MAY_BE_SEVERAL)).then(own.str.reverse()).otherwise(own)
+    return (pl.col("question_hash") + own if reads_question else own).alias("input")
 
 
 # A review belongs to an id and these words, so it does not carry over to an edit.
@@ -78,9 +85,11 @@ def with_sentences(answers: pl.DataFrame, language: str | None) -> pl.DataFrame:
 
 
 def described(answers: pl.DataFrame, pipeline: Pipeline) -> pl.DataFrame:
-    """With the sentences and the languages that the pipeline's annotators need."""
+    """With all that the pipeline's annotators need to know of them."""
     answers = with_sentences(answers, pipeline.split_as)
     for branch in pipeline.branches.values():
+        if Checks.of(branch).attempts:
+            answers = with_attempts(answers)
         if branch.language != "any":
             require_known(branch.language)
             answers = (

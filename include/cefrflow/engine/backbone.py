@@ -63,15 +63,24 @@ def _stop(states: Tensor) -> None:
 
 
 class Backbone:
-    """`layer` indexes Transformers' `hidden_states`: 0 is the embeddings, and only the last has the final norm."""
+    """`layer` indexes Transformers' `hidden_states`: 0 is the embeddings, and only the last has the final norm.
+
+    With `earlier` layers, their means come first in each text's vector.
+    """
 
     name = "Transformers' blocks"
     runs_in_streams = False
 
     def __init__(
-        self, model: PreTrainedModel, layer: int, pooling: Pooling, hardware: Hardware, tagger: Tagger | None = None
+        self,
+        model: PreTrainedModel,
+        layer: int,
+        pooling: Pooling,
+        hardware: Hardware,
+        tagger: Tagger | None = None,
+        earlier: Sequence[int] = (),
     ) -> None:
-        self.whole, self.tagger = model, tagger
+        self.whole, self.tagger, self.earlier = model, tagger, earlier
         self.model: Any = model.get_encoder() if model.config.is_encoder_decoder else model
         self.depth: int = model.config.get_text_config(encoder=True).num_hidden_layers
         if not -self.depth - 1 <= layer <= self.depth:
@@ -99,7 +108,7 @@ class Backbone:
         """One text through Transformers' own code, in float32."""
         with WideArithmetic():
             output = self.model(input_ids=self.hardware.put(np.array([text])), output_hidden_states=True)
-        states = output.hidden_states[self.layer][0].float()
+        states = torch.cat([output.hidden_states[layer][0] for layer in (*self.earlier, self.layer)], 1).float()
         return self.tagger.of_text(states) if self.tagger else pooled_plainly(states, self.pooling)
 
     @torch.inference_mode()
@@ -129,6 +138,8 @@ class Backbone:
 
     def pool_as_is(self, batch: Batch) -> Tensor:
         """In the caller's arithmetic."""
+        if self.earlier:
+            return self.means(batch, [*self.earlier, self.layer]).flatten(1)
         with self._hooked, ExitStack() as savings:
             if self.pooling == "last" and self.shares_prefixes and self.blocks and self.layer == self.depth:
                 savings.enter_context(_only_for(batch.pooled_slots, self.blocks[-1].get_submodule("mlp")))
@@ -141,7 +152,7 @@ class Backbone:
     def means(self, batch: Batch, layers: list[int]) -> Tensor:
         """Texts x layers x width, from one pass. `layers` must rise."""
         found: list[Tensor] = []
-        with ExitStack() as hooks:
+        with self._hooked, ExitStack() as hooks:
             for block in (list(self.blocks or ())[layer] for layer in layers[:-1]):
                 hooks.enter_context(_on_input(block, lambda states: found.append(batch.mean(states))))
             last = batch.mean(self.states(batch, layers[-1]))

@@ -106,7 +106,10 @@ class Fused:
         count, states = len(embedded), self._filled(embedded.to(self.blocks[0].stream))
         rotary = tuple(map(self._filled, angles))
         few, few_rotary = embedded[slots], tuple(part[slots] for part in angles)
-        for block, wide in zip(self.blocks, self.wide, strict=True):
+        earlier = []
+        for layer, (block, wide) in enumerate(zip(self.blocks, self.wide, strict=True)):
+            if layer in backbone.earlier:
+                earlier.append(batch.mean(states[:count].index_copy(0, slots, few.to(states.dtype))))
             heads = self.before(block, states, rotary)
             for every, own in zip(heads, wide.before(few, few_rotary) if len(slots) else (), strict=False):
                 every[slots] = own.to(every.dtype)
@@ -118,9 +121,9 @@ class Fused:
                 states = self._after(block, states, self._filled(attended))
         if backbone.pooling != "mean":
             return self._normed(few[torch.searchsorted(slots, batch.pooled_slots)])
-        return backbone.from_every_token(
-            batch, self._normed(states[:count].index_copy_(0, slots, few.to(states.dtype)))
-        )
+        states = self._normed(states[:count].index_copy_(0, slots, few.to(states.dtype)))
+        last = backbone.from_every_token(batch, states)
+        return torch.cat([*earlier, last], 1) if earlier else last
 
     def _after(self, block: Block, states: Tensor, attended: Tensor) -> Tensor:
         rows = self.most_rows or len(states)

@@ -1,5 +1,6 @@
 """What to compute, and loading the model that computes it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,7 @@ class Recipe:
 
     checkpoint: Checkpoint
     layer: int = -1
+    earlier: Sequence[int] = ()  # layers whose means are wanted too, rising
     pooling: Pooling = "mean"
     tagger: Tagger | None = None  # takes the place of the mean
     max_tokens: int | None = None
@@ -50,7 +52,7 @@ class Recipe:
         known_tokens = model.get_input_embeddings().weight.shape[0]  # type: ignore[index]
         if max(map(max, probes)) >= known_tokens:
             raise ModelError(f"The tokenizer of {self.name} has more tokens than its weights. Use the model's own.")
-        backbone, adapted = Backbone(model, self.layer, self.pooling, hardware, self.tagger), None
+        backbone, adapted = Backbone(model, self.layer, self.pooling, hardware, self.tagger, self.earlier), None
         if self.adapter:
             from cefrflow.engine.lora import attach_adapter, merge_adapter  # peft takes a second to import
 

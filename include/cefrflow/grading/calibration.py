@@ -10,6 +10,9 @@ from cefrflow.errors import ModelError
 from cefrflow.hub.checkpoints import CALIBRATION_FILE, Checkpoint
 
 FORMAT_VERSION = 2
+# With 50 labels, about one calibration in four covers under 85% or over 95%. With fewer the promise means little.
+FEWEST_LABELS = 50
+ADVISED_LABELS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +21,9 @@ class Calibration:
     labels: int  # how many it was fitted to
     temperature: float  # over 1 makes the model less sure
     reach: float  # a range holds the grades whose nonconformity is at most this
-    review_above: float  # a text with more doubt than this needs review
+    review_above: float  # a text with more doubt than this is in doubt
+    doubt_predicts: bool = True  # whether such texts were graded worse. If not, they need no review
+    combined: bool = False  # whether it is for answers that are graded by their sentences, and not for one sentence
     model: str | None = None  # the identity of the model, which a file outside its folder must match
     settings: dict[str, Any] = field(default_factory=dict)  # those that it was fitted under, less the defaults
 

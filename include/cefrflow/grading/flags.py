@@ -5,6 +5,14 @@ TOO_SHORT = "too_short"
 NO_QUESTION = "no_question"
 OTHER_LANGUAGE = "other_language"
 SANITIZED = "sanitized"
+# Stored, but not shown: the grade is made of those of the text's sentences.
+COMBINED = "combined"
+
+# The text is no honest attempt, so its grade means little.
+SCRAMBLED = "scrambled"
+REPEATED = "repeated"
+COPIES_QUESTION = "copies_question"
+OFF_TOPIC = "off_topic"
 
 # With one of these, a text has no result.
 EMPTY = "empty"

@@ -1,5 +1,6 @@
 """What a grader's raw outputs say on its scale: probabilities, the grade, a range around it, and the doubt."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -25,10 +26,15 @@ class Grades:
     high: Places
     doubtful: NDArray[np.bool_]
 
+    def put(self, rows: Places, grades: "Grades") -> None:
+        for name, column in vars(self).items():
+            column[rows] = getattr(grades, name)
+
 
 class Scale(ABC):
     noun: str
     names: tuple[str, ...]
+    first: float  # the lowest grade, as a number
     step: float  # between two neighbouring grades
 
     @abstractmethod
@@ -51,6 +57,10 @@ class Scale(ABC):
 
     def level(self, place: int) -> str | None:
         """The CEFR level of that grade."""
+        return self.names[place]
+
+    def value(self, place: int) -> str | float:
+        """That grade, as results have it."""
         return self.names[place]
 
     def grades(self, raw: Numbers, fitted: Calibration | None) -> Grades:
@@ -76,6 +86,17 @@ def nonconformity(probabilities: Numbers, top: Places) -> Numbers:
     return np.where(places == top[:, None], 0, np.stack(gathered, axis=1))
 
 
+def conformal_reach(scale: Scale, raw: Numbers, temperature: float, truth: Places) -> float:
+    """The least that makes the ranges hold COVERAGE of such labels."""
+    gathered = nonconformity(scale.probabilities(raw, temperature), scale.top(raw))
+    needed, rank = np.sort(gathered[np.arange(len(truth)), truth]), math.ceil(COVERAGE * (len(truth) + 1))
+    return float(needed[rank - 1]) if rank <= len(truth) else 1.0
+
+
+def expected_place(probabilities: Numbers) -> Numbers:
+    return np.asarray(probabilities @ np.arange(probabilities.shape[1]))
+
+
 def expected_miss(probabilities: Numbers, top: Places) -> Numbers:
     return np.asarray((probabilities * np.abs(np.arange(probabilities.shape[1]) - top[:, None])).sum(axis=1))
 
@@ -88,7 +109,7 @@ def softmax(logits: Numbers) -> Numbers:
 class _Levels(Scale):
     """Raw outputs are a logit for each level."""
 
-    noun, names, step = "level", LEVELS, 1.0
+    noun, names, first, step = "level", LEVELS, 1.0, 1.0
 
     def place(self, label: str | None) -> int | None:
         level = parse_level(label)
@@ -118,7 +139,7 @@ class _Levels(Scale):
 class _Bands(Scale):
     """Raw outputs are the mean and the standard deviation of a normal distribution."""
 
-    noun, names, step = "band", tuple(f"{place / 2:.1f}" for place in range(19)), 0.5
+    noun, names, first, step = "band", tuple(f"{place / 2:.1f}" for place in range(19)), 0.0, 0.5
 
     def place(self, label: str | None) -> int | None:
         band = parse_band(label)
@@ -126,6 +147,9 @@ class _Bands(Scale):
 
     def level(self, place: int) -> str | None:
         return level_of_band(place * self.step)
+
+    def value(self, place: int) -> float:
+        return place * self.step
 
     def probabilities(self, raw: Numbers, temperature: float = 1) -> Numbers:
         mu, sigma = raw.astype(np.float64).T[:, :, None]

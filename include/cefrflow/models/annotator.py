@@ -35,6 +35,8 @@ class Annotator(ABC):
     tries_int8: ClassVar[bool] = True  # it needs `errors` that cover the whole result
     is_grader: ClassVar[bool] = False
     reads_question: ClassVar[bool] = False
+    grades_essays: ClassVar[bool] = False  # so a text that is no honest attempt is flagged
+    grades_sentences: ClassVar[bool] = False  # so it grades each of a text's, and combines them
     implementation: ClassVar[str]  # `module:Class` of its Loaded, which is imported only to compute
     trainers: ClassVar[dict[str, str]] = {}  # `module:name` of each Trainer, by the name that `cefrflow train` takes
     # The columns of a stored result. `outputs` turns `raw` into columns. Others are published as they are.
@@ -52,7 +54,9 @@ class Annotator(ABC):
     device: str = "auto"
     batch_tokens: int | None = None
     compile: Literal["auto", "always", "never"] = "auto"
+    # These come with the model.
     fitted: Calibration | None = field(default=None, init=False)
+    criteria: tuple[str, ...] = field(default=(), init=False)
 
     def __post_init__(self) -> None:
         for key, hint in self.setting_types().items():
@@ -75,12 +79,18 @@ class Annotator(ABC):
     @property
     def details(self) -> dict[str, pa.DataType]:
         """The stored columns besides `raw`."""
-        return {name: kind for name, kind in self.stored.items() if name != "raw"}
+        rated = {"criteria": pa.struct([(name, pa.float32()) for name in self.criteria])} if self.criteria else {}
+        return {name: kind for name, kind in self.stored.items() if name != "raw"} | rated
+
+    @property
+    def notes(self) -> dict[str, str]:
+        """On its columns."""
+        return self.column_notes
 
     @property
     def roles(self) -> list[str]:
         """The input columns that it uses."""
-        return ["text", *["question"] * self.reads_question, *["label"] * (not self.is_grader)]
+        return ["text", *["question"] * (self.reads_question or self.grades_essays), *["label"] * (not self.is_grader)]
 
     @property
     def usual_language(self) -> str:
@@ -96,7 +106,7 @@ class Annotator(ABC):
     def defining_settings(self) -> dict[str, Any]:
         return {key: value for key in self.defining if (value := getattr(self, key)) is not None}
 
-    def calibrated(self, own: dict[str, Any] | None, identity: str) -> Self:
+    def calibrated(self, own: dict[str, Any] | None, identity: str, criteria: Sequence[str] = ()) -> Self:
         """Ready to turn raw outputs into columns. `own` came with the model, and `identity` tells which that is."""
         return self
 
@@ -144,7 +154,7 @@ class Annotator(ABC):
         else:
             rows = pa.array(np.cumsum(scored) - 1, mask=~scored)
             columns = {name: column.take(rows) for name, column in self.outputs(raw[scored], flagged[scored]).items()}
-        columns |= {name: pa.array(cells, self.stored[name]) for name, cells in details.items()}
+        columns |= {name: pa.array(cells, self.details[name]) for name, cells in details.items()}
         return columns | {"tokens": pa.array(tokens, pa.int32()), "flags": flag_lists}
 
 

@@ -13,8 +13,11 @@ from numpy.typing import NDArray
 from cefrflow.errors import ModelError
 from cefrflow.grading.calibration import Calibration
 from cefrflow.grading.levels import LEVELS, parse_level
-from cefrflow.grading.scales import LEVEL_SCALE, Grades, Numbers, Scale, expected_miss
+from cefrflow.grading.scales import LEVEL_SCALE, Grades, Numbers, Scale, expected_miss, expected_place
 from cefrflow.models.annotator import Annotator, Raw, fixed_lists, root_mean_square
+
+_CRITERIA = "Each criterion's expected score, on its labels' scale. Levels run from 1 (A1) to 6 (C2)"
+_FLAGGED_ONLY = "The row is flagged. On held-out labels the model's doubt did not predict its errors, so it is not used"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +30,7 @@ class Grader(Annotator):
 
     calibration: str | None = None
 
-    def calibrated(self, own: dict[str, Any] | None, identity: str) -> Self:
+    def calibrated(self, own: dict[str, Any] | None, identity: str, criteria: Sequence[str] = ()) -> Self:
         """With the file that `calibration` names, else with the calibration that came with the model.
 
         One that was fitted under other settings promises nothing about these outputs, and is not used.
@@ -38,9 +41,22 @@ class Grader(Annotator):
                 f"{self.calibration or 'The calibration'} was fitted to another model than {self.model}, or to another "
                 "revision of it. Run `cefrflow calibrate` again, or remove `calibration`."
             )
+        is_of_use = fitted and fitted.settings == self.departures()
+        return self.having(fitted=fitted if is_of_use else None, criteria=tuple(criteria))
+
+    def having(self, **of_its_model: Any) -> Self:
         ready = copy(self)
-        object.__setattr__(ready, "fitted", fitted if fitted and fitted.settings == self.departures() else None)
+        vars(ready).update(of_its_model)
         return ready
+
+    @property
+    def notes(self) -> dict[str, str]:
+        notes = self.column_notes | {"criteria": _CRITERIA}
+        return notes if self._trusts_doubt else notes | {"needs_review": _FLAGGED_ONLY}
+
+    @property
+    def _trusts_doubt(self) -> bool:
+        return not self.fitted or self.fitted.doubt_predicts
 
     def departures(self) -> dict[str, Any]:
         """The settings that are not the defaults, and that move the outputs by more than rounding does."""
@@ -63,7 +79,10 @@ class Grader(Annotator):
 
     def review_columns(self, grades: Grades, flagged: NDArray[np.bool_]) -> dict[str, pa.Array]:
         calibrated = np.full(len(flagged), self.fitted is not None)
-        return {"calibrated": pa.array(calibrated), "needs_review": pa.array(flagged | grades.doubtful)}
+        return {
+            "calibrated": pa.array(calibrated),
+            "needs_review": pa.array(flagged | (grades.doubtful & self._trusts_doubt)),
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,4 +125,4 @@ class LevelGrader(Grader):
 
 
 def expected_level(probabilities: Numbers) -> Numbers:
-    return np.asarray(probabilities @ np.arange(1, len(LEVELS) + 1))
+    return expected_place(probabilities) + 1

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 from cefrflow.errors import InputError
 from cefrflow.grading import flags
 from cefrflow.models.annotator import Annotator, Raw
+from cefrflow.models.criteria import Criteria
 from cefrflow.models.frames import as_list, is_frame, with_results
+from cefrflow.writing.attempts import attempt_flags
 
 if TYPE_CHECKING:
     from cefrflow.engine.endpoint import Endpoint
@@ -60,7 +62,9 @@ class Loaded(ABC):
 
     annotator: Annotator
     engine: "Engine | Endpoint | None" = None
+    criteria: Criteria | None = None
     rounding = 0.0  # a result this near another grade is redone in floating point
+    is_given_sentences = False  # which are never split again
 
     @property
     def hardware(self) -> "Hardware | None":
@@ -81,6 +85,10 @@ class Loaded(ABC):
 
     def prompt(self, text: str, question: str) -> str:
         return text
+
+    def rated(self, features: Raw) -> dict[str, list[Any]]:
+        """The details of Scores, if it has criteria."""
+        return {"criteria": self.criteria.cells(features)} if self.criteria else {}
 
     def annotate(
         self,
@@ -114,7 +122,12 @@ class Loaded(ABC):
         if any(len(column) != len(texts) for column in cells.values()):
             raise InputError("questions and labels must be as many as the texts.")
         scores = self.score_in_order(texts, cells.get("question"), on_progress)
-        said = [own + more for own, more in zip(scores.flags, flagged, strict=True)] if flagged else scores.flags
+        said = scores.flags
+        if self.annotator.grades_essays:
+            given = zip(said, scores.tokens, texts, cells.get("question", repeat(None)), strict=False)
+            said = [own + attempt_flags(text, asked) if tokens else own for own, tokens, text, asked in given]
+        if flagged:
+            said = [own + more for own, more in zip(said, flagged, strict=True)]
         columns = self.annotator.results(scores.raw, scores.tokens, said, **scores.details)
         if not self.annotator.is_grader:
             labels = cells.get("label", [None] * len(texts))

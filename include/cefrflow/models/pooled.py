@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -59,13 +60,17 @@ class Model(Loaded):
                 ]
                 for index in np.flatnonzero(~np.isfinite(pooled).all(axis=1) | ~np.isfinite(raw).all(axis=1)):
                     said[index].append(flags.SANITIZED if np.isfinite(raw[index]).all() else flags.NOT_FINITE)
-                yield _for_each_row(shared_by, raw, tokens, said)
+                yield _for_each_row(shared_by, Scores([], raw, tokens, said, self.rated(pooled)))
 
 
-def _for_each_row(shared_by: list[list[int]], raw: Raw, tokens: list[int], said: list[list[str]]) -> Scores:
+def _for_each_row(shared_by: list[list[int]], prompts: Scores) -> Scores:
     source = [index for index, rows in enumerate(shared_by) for _ in rows]
-    every_row = [row for rows in shared_by for row in rows]
-    return Scores(every_row, raw[source], [tokens[index] for index in source], [said[index] for index in source])
+
+    def each(cells: list[Any]) -> list[Any]:
+        return [cells[index] for index in source]
+
+    rows, details = list(chain(*shared_by)), {name: each(cells) for name, cells in prompts.details.items()}
+    return Scores(rows, prompts.raw[source], each(prompts.tokens), each(prompts.flags), details)
 
 
 def _chunks(prompts: dict[str, list[int]]) -> Iterator[list[str]]:

@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 
 from cefrflow.grading.calibration import own_calibration
 from cefrflow.models.annotator import Annotator, Checkpoints
+from cefrflow.models.criteria import own_criteria
 from cefrflow.models.grader import Grader
 from cefrflow.models.loaded import Loaded
 
@@ -19,9 +20,8 @@ def load_model(annotator: Annotator, checkpoints: Checkpoints | None = None) -> 
     checkpoints = annotator.locate() if checkpoints is None else checkpoints
     if isinstance(annotator, Grader):
         model = checkpoints["model"]
-        annotator = annotator.calibrated(
-            None if annotator.version else own_calibration(model), model.identity() if annotator.calibration else ""
-        )
+        own, criteria = (None, []) if annotator.version else (own_calibration(model), own_criteria(model))
+        annotator = annotator.calibrated(own, model.identity() if annotator.calibration else "", criteria)
     build: Callable[..., Loaded] = partial(resolve_name(annotator.implementation), annotator, checkpoints)
     if not annotator.runs_network(checkpoints):
         return load_proven(build, "cpu", "fp32")

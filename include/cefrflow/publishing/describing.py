@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from cefrflow.config.branches import Branch
 from cefrflow.config.settings import Pipeline
+from cefrflow.models.annotator import Annotator
 from cefrflow.publishing.manifest import About, Column, Protection
 from cefrflow.results.pin import Pin
 from cefrflow.store.store import Store
@@ -25,7 +26,14 @@ _COLUMN_NOTES = {
     "calibrated": "Whether the range was fitted on held-out labels. If not, it may hold the truth less often than 90%",
     "reviewed_label": "A reviewer's grade, if there is one. Uncertain texts are reviewed first: not a random sample",
     "tokens": "How many tokens the model read",
-    "flags": "Any of truncated, too_short, no_question, other_language and sanitized",
+    "flags": (
+        "Any of truncated, too_short, no_question, other_language and sanitized. With scrambled, repeated, "
+        "copies_question or off_topic, the text is no honest attempt and its grade means little"
+    ),
+    "document_level": "The level of the whole answer, from those of its sentences",
+    "document_level_low": "Start of a run of levels around it that is meant to hold the true one 90% of the time",
+    "document_level_high": "End of that run",
+    "document_calibrated": "Whether those were fitted to answers' own labels. If not, good answers get too low a level",
 }
 
 
@@ -48,9 +56,9 @@ def about_dataset(branch: Branch, store: Store, pin: Pin, protection: Protection
     )
 
 
-def described_columns(pipeline: Pipeline, branch: Branch, schema: pa.Schema) -> list[Column]:
+def described_columns(pipeline: Pipeline, annotator: Annotator, schema: pa.Schema) -> list[Column]:
     """The `keep` columns come last, and may have a name that means something else in other datasets."""
-    notes, own = _COLUMN_NOTES | branch.annotator.column_notes, len(schema) - len(pipeline.keep)
+    notes, own = _COLUMN_NOTES | annotator.notes, len(schema) - len(pipeline.keep)
     return [
         Column(name=field.name, type=_spelled(field.type), note=notes.get(field.name, "") if place < own else _KEPT)
         for place, field in enumerate(schema)
@@ -74,4 +82,6 @@ def _spelled(kind: pa.DataType) -> str:
         return f"{_spelled(kind.value_type)}[{kind.list_size}]"
     if pa.types.is_list(kind):
         return f"list of {_spelled(kind.value_type)}"
+    if pa.types.is_struct(kind):
+        return f"struct of {', '.join(field.name for field in kind)}"
     return {"float": "float32", "date32[day]": "date"}.get(str(kind), str(kind))

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from cefrflow.corpus.corpus import Corpus
 from cefrflow.errors import ConfigError
+from cefrflow.models.annotator import Annotator
 from cefrflow.models.grader import Grader
 from cefrflow.models.kinds import kind_named
 from cefrflow.publishing.history import History
@@ -40,13 +41,17 @@ class Lineage(BaseModel):
         return cls(kind=about.kind, fingerprint=about.fingerprint, label=about.label, is_split=subset.is_split)
 
     def snapshot(self, corpus: Corpus, split_as: str | None) -> Snapshot:
-        return Snapshot(corpus, self.fingerprint, (split_as or "any") if self.is_split else None)
+        return Snapshot(corpus, self.fingerprint, (split_as or "any") if self.is_split else None, self._kind())
 
     def side(self, corpus: Corpus, split_as: str | None) -> Side | None:
         """None if it gave no grades, or its package is gone."""
+        if (kind := self._kind()) and issubclass(kind, Grader):
+            return Side(self.label, self.snapshot(corpus, split_as), kind.scale)
+        return None
+
+    def _kind(self) -> type[Annotator] | None:
         with suppress(ConfigError):
-            if issubclass(kind := kind_named(self.kind), Grader):
-                return Side(self.label, self.snapshot(corpus, split_as), kind.scale)
+            return kind_named(self.kind)
         return None
 
 

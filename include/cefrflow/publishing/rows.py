@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 
@@ -11,14 +12,14 @@ import pyarrow as pa
 
 from cefrflow.config.branches import Branch
 from cefrflow.config.settings import Pipeline
+from cefrflow.corpus.checks import WITH_TEXT_FLAGS
 from cefrflow.corpus.copies import WHOSE, has_copies, with_copies
 from cefrflow.corpus.corpus import Corpus
-from cefrflow.corpus.languages import WITH_LANGUAGE_FLAG
 from cefrflow.corpus.texts import WORDING, kept_values
 from cefrflow.errors import GateError
 from cefrflow.hashing import hash_settings
 from cefrflow.models.annotator import Raw
-from cefrflow.models.grader import Grader
+from cefrflow.models.grader import Grader, LevelGrader
 from cefrflow.models.provenance import Provenance
 from cefrflow.models.roles import beside
 from cefrflow.publishing.disguise import Disguise
@@ -26,6 +27,7 @@ from cefrflow.publishing.layout import Bundle, bundles_of, file_ends
 from cefrflow.publishing.ordering import cut_at, even_ends, shuffled
 from cefrflow.publishing.spill import Spill
 from cefrflow.publishing.splits import UNSPLIT, with_stem
+from cefrflow.results.answers import DOCUMENT_COLUMNS, combination_for, with_document_levels, with_expected
 from cefrflow.results.lots import row_size
 from cefrflow.results.pin import Pin, pin_model
 from cefrflow.results.snapshot import LOT, Snapshot, in_lots, settled
@@ -35,7 +37,7 @@ from cefrflow.scratch import scratch_folder
 from cefrflow.store.spool import Spool, in_order
 from cefrflow.store.store import Store, viewable
 
-_SHOWN = ("id", "start", "end", "day", "source", "label", "kept", "is_foreign")
+_SHOWN = ("id", "start", "end", "day", "source", "label", "kept", "text_flags")
 
 
 class Rows:
@@ -43,8 +45,12 @@ class Rows:
         self._keep, self._branch, self._pin, self._snapshot = pipeline.keep, branch, pin, snapshot
         self._disguise, self._shares = disguise, pipeline.publish.splits
         annotator, store = pin.annotator, snapshot.corpus.store
+        self.annotator = annotator
         self._texts = ["text", *["question"] * annotator.reads_question] * branch.publishes_text
-        self._stored = ["tokens", "flags", *annotator.stored]
+        self._stored = ["tokens", "flags", "raw", *annotator.details]
+        self._combination = (
+            combination_for(snapshot) if branch.split_as and isinstance(annotator, LevelGrader) else None
+        )
         self._reviews = every_review(store, annotator.scale) if isinstance(annotator, Grader) else None
 
     def digest(self, bundle: Bundle) -> str:
@@ -85,6 +91,8 @@ class Rows:
             self._disguise.protection.model_dump(exclude={"name_parts"}),
             self._disguise.level != "none" and self._disguise.language,
             self._shares,
+            self._combination and asdict(self._combination),
+            self._snapshot.checks.attempts,
             corpus.erasures.digest if has_copies(corpus.store) else "",  # an erased answer's copies have new originals
         ]
 
@@ -93,7 +101,8 @@ class Rows:
 
         def parked(results: pl.DataFrame) -> pl.DataFrame:
             spilled = spill.append(results["raw"].to_arrow() if results.height else None)
-            details = {name: f"stored {name}" for name in self._pin.annotator.details}
+            details = {name: f"stored {name}" for name in self.annotator.details}
+            results = with_expected(results) if self._combination else results
             return results.drop("raw").rename(details).with_columns(spilled=pl.Series(spilled))
 
         snapshot, store, where = self._snapshot, self._snapshot.corpus.store, in_lots(lots)
@@ -103,12 +112,13 @@ class Rows:
         rows = with_copies(rows, store).map(
             lambda some: with_stem(some.filter(~pl.col("failed")), self._shares, store.secret)
         )
+        rows = with_document_levels(rows, self._combination) if self._combination else rows
         return self._disguise.applied(rows, where, is_split=bool(self._branch.split_as))
 
     def _table(self, rows: pl.DataFrame, raw: Raw) -> pa.Table:
         if not np.isfinite(raw).all():
             raise GateError("A stored result is not finite. Nothing was published. Run with --recompute.")
-        annotator = self._pin.annotator
+        annotator = self.annotator
         names = [
             "id",
             *["document_id", "start", "end"] * bool(self._branch.split_as),
@@ -117,14 +127,11 @@ class Rows:
             "model",
             "duplicate_of",
         ]
-        shown = rows.with_columns(model=pl.lit(self._pin.label)).select(*names, *self._texts).to_arrow()
-        own = {
-            name: column.cast(pa.string()) if column.type == pa.large_string() else column
-            for name, column in zip(shown.column_names, shown.columns, strict=True)
-        }
-        said = rows.select(WITH_LANGUAGE_FLAG).to_series().to_arrow()
+        own = _columns(rows.with_columns(model=pl.lit(self._pin.label)).select(*names, *self._texts))
+        said = rows.select(WITH_TEXT_FLAGS).to_series().to_arrow()
         details = {name: rows[f"stored {name}"].to_list() for name in annotator.details}
         own |= annotator.results(raw, rows["tokens"].to_arrow(), said, **details)
+        own |= _columns(rows.select(DOCUMENT_COLUMNS if self._combination else []))
         own |= annotator.label_column(rows["label"].to_list())
         if self._reviews is not None:
             labels = rows.select("wording", id="stored_id").join(
@@ -136,6 +143,12 @@ class Rows:
         # Erasure goes by document_id wherever a file has one, so that name is taken even with no `split`.
         table = pa.table(own | beside(columns, taken={*own, "document_id"}))
         return Provenance.of(annotator, self._pin.label).stamp(table)
+
+
+def _columns(rows: pl.DataFrame) -> dict[str, pa.Array]:
+    return {
+        each.name: each.to_arrow().cast(pa.string()) if each.dtype == pl.String else each.to_arrow() for each in rows
+    }
 
 
 def _in_dated_files(rows: Spool, bundles: list[Bundle]) -> Iterator[tuple[Bundle, int, pl.DataFrame]]:

@@ -109,7 +109,7 @@ class SubsetBuilder:
         ]
         written = defaultdict[str, list[DataFile]](list)
         for bundle, number, stem, table in rows.tables(missing, self._scratch):
-            self._columns = described_columns(self._pipeline, branch, table.schema)
+            self._columns = described_columns(self._pipeline, rows.annotator, table.schema)
             place = {"config": branch.name, "group": bundle.group, "counted": branch.annotator.counted_column}
             written[digests[bundle.head]].append(write_part(table, self._scratch, number, stem, **place))
         self._fresh |= written

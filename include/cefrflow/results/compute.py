@@ -47,6 +47,7 @@ def annotate(pipeline: Pipeline, shard: Shard, on_progress: Callable[[int], obje
         return Computed(model=pin.label, texts=0, tokens=0, seconds=0, hardware=None)
 
     model = load_model(pin.annotator, fetch_model(pin, store, pipeline))
+    model.is_given_sentences = bool(branch.split_as)
     after = worker_pin(branch, store)
     require_planned_model(after, shard)
     if after.pinned != pin.pinned:
@@ -99,7 +100,7 @@ def commit_results(store: Store, annotator: Annotator, shard: Shard, inputs: lis
     )
 
     def transaction() -> None:
-        results = store.results(shard["fingerprint"], annotator.stored)
+        results = store.results(shard["fingerprint"], annotator.stored | annotator.details)
         # Later than every stored result and than its plan, whatever this worker's clock says.
         computed_at = max(time.time_ns(), results.greatest("computed_at") + 1, shard["computed_after"] + 1)
         results.append(pl.DataFrame(rows).with_columns(computed_at=pl.lit(computed_at, pl.Int64)))

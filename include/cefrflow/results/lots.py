@@ -9,8 +9,8 @@ import polars as pl
 from pydantic import BaseModel
 
 from cefrflow.config.branches import Branch
+from cefrflow.corpus.checks import WITH_TEXT_FLAGS
 from cefrflow.corpus.corpus import IS_CURRENT
-from cefrflow.corpus.languages import WITH_LANGUAGE_FLAG
 from cefrflow.corpus.texts import WORDING
 from cefrflow.grading import flags
 from cefrflow.models.annotator import Annotator
@@ -77,7 +77,7 @@ def count_lots(
 ) -> CountedLots:
     grader = pin.annotator if pin and isinstance(pin.annotator, Grader) else None
     shown = signature("id", "start", "end", "text_hash", "question_hash", "label", "kept", "source")
-    columns: list[str | pl.Expr] = [LOT, shown, row_size(branch, snapshot.results), "day", "is_foreign"]
+    columns: list[str | pl.Expr] = [LOT, shown, row_size(branch, snapshot.results), "day", "text_flags"]
     texts = snapshot.texts(in_lots(keys), *columns, *(["id", WORDING] if grader else ["label"]))
     rows = snapshot.with_results(texts, ["flags", *["tokens", "raw"] * bool(grader)], partial(_outcomes, grader))
     lots: dict[int, Lot] = {}
@@ -108,13 +108,13 @@ def _outcomes(grader: Grader | None, results: pl.DataFrame) -> pl.DataFrame:
         return outcomes.with_columns(pl.lit(None, kind).alias(name) for name, kind in _GRADED.items())
     low, high = (pl.col(end).cast(pl.Enum(grader.scale.names)).to_physical().cast(pl.Int32) for end in ("low", "high"))
     doubt = pl.Series(grader.doubt(np.nan_to_num(raw_of(results), nan=1, posinf=1, neginf=1)), dtype=pl.Float64)
-    graded = _grades(grader, results).with_columns(
+    graded = grades_of(grader, results).with_columns(
         span=high - low + 1, doubt=pl.when(pl.col("grade").is_not_null()).then(doubt)
     )
     return outcomes.hstack(graded.select(_GRADED.names()))
 
 
-def _grades(grader: Grader, results: pl.DataFrame) -> pl.DataFrame:
+def grades_of(grader: Grader, results: pl.DataFrame) -> pl.DataFrame:
     """As they would be published, with the grade and the ends of its range as text."""
     columns = grader.results(raw_of(results), results["tokens"].to_arrow(), results["flags"].to_arrow())
     name = grader.counted_column
@@ -132,7 +132,7 @@ def _count_current(lots: dict[int, Lot], rows: pl.DataFrame) -> None:
     for key, day in rows.select("lot", "day").unique().rows():
         lots.setdefault(key, Lot(day=day))
     current, failed = rows.filter(IS_CURRENT), pl.col("failed")
-    needs_review = pl.col("needs_review") | (pl.col("is_foreign") & pl.col("doubt").is_not_null())
+    needs_review = pl.col("needs_review") | ((pl.col("text_flags") != "") & pl.col("doubt").is_not_null())
     _add(lots, current, done=~failed, pending=failed.is_null(), rejected=failed, needs_review=needs_review)
     for column, name in (("grade", "grades"), ("span", "spans")):
         for key, value, count in current.group_by("lot", column).len().drop_nulls(column).rows():
@@ -153,9 +153,10 @@ def _add(lots: dict[int, Lot], texts: pl.DataFrame, **sums: pl.Expr) -> None:
 
 
 def _described(grader: Grader, snapshot: Snapshot, doubted: pl.DataFrame) -> list[Doubted]:
-    texts = Spool([doubted.select("input", "id", "wording", "lot", "doubt", "is_foreign", "is_in_other_lots")])
-    rows = snapshot.with_results(texts, ["tokens", "flags", "raw"]).collect().with_columns(WITH_LANGUAGE_FLAG)
+    texts = Spool([doubted.select("input", "id", "wording", "lot", "doubt", "text_flags", "is_in_other_lots")])
+    rows = snapshot.with_results(texts, ["tokens", "flags", "raw"]).collect().with_columns(WITH_TEXT_FLAGS)
     chances = pl.Series("chances", grader.scale.probabilities(raw_of(rows), grader.temperature).round(3))
     return [
-        Doubted(**row) for row in rows.with_columns(*_grades(grader, rows)["grade", "low", "high"], chances).to_dicts()
+        Doubted(**row)
+        for row in rows.with_columns(*grades_of(grader, rows)["grade", "low", "high"], chances).to_dicts()
     ]

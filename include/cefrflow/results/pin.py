@@ -10,6 +10,7 @@ from cefrflow.grading.calibration import own_calibration
 from cefrflow.hashing import hash_settings
 from cefrflow.hub.checkpoints import Checkpoint, model_files
 from cefrflow.models.annotator import Annotator, Checkpoints
+from cefrflow.models.criteria import own_criteria
 from cefrflow.models.provenance import model_label
 from cefrflow.store.store import Store
 
@@ -23,6 +24,7 @@ class Pinned(BaseModel):
     identity: str  # a Hub commit, or a hash of a folder's files
     stamp: str | None = None  # of a folder. It differs if a file has been written since
     calibration: dict[str, Any] | None = None  # the model's own, so that reading results needs no Hub
+    criteria: list[str] = []
 
 
 class PinRecord(BaseModel):
@@ -38,7 +40,7 @@ class Pin:
     @classmethod
     def of(cls, annotator: Annotator, record: PinRecord) -> Self:
         model = record.checkpoints["model"]
-        return cls(annotator.calibrated(model.calibration, model.identity), record.checkpoints)
+        return cls(annotator.calibrated(model.calibration, model.identity, model.criteria), record.checkpoints)
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -99,8 +101,10 @@ def pin_records(store: Store) -> dict[str, PinRecord]:
 
 def _pinned(checkpoint: Checkpoint, *, grades: bool) -> Pinned:
     stamp = None if checkpoint.revision else _stamp(checkpoint.name)
-    calibration = own_calibration(checkpoint) if grades else None
-    return Pinned(**vars(checkpoint), stamp=stamp, identity=checkpoint.identity(), calibration=calibration)
+    pinned = Pinned(**vars(checkpoint), stamp=stamp, identity=checkpoint.identity())
+    if grades:
+        pinned.calibration, pinned.criteria = own_calibration(checkpoint), own_criteria(checkpoint)
+    return pinned
 
 
 def _stamp(folder: str) -> str:

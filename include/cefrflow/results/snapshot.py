@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from cefrflow.config.branches import Branch
+from cefrflow.corpus.checks import Checks
 from cefrflow.corpus.corpus import IS_CURRENT, STANDS, Corpus
 from cefrflow.corpus.texts import model_input
-from cefrflow.models.annotator import Raw
+from cefrflow.models.annotator import Annotator, Raw
 from cefrflow.store.catalogue import reads_question
 from cefrflow.store.spool import Spool, aligned
 
@@ -19,30 +20,30 @@ _VERSION = ["document_id", "revision"]
 
 
 class Snapshot:
-    def __init__(self, corpus: Corpus, fingerprint: str, split_as: str | None, language: str = "any") -> None:
-        self.corpus, self.fingerprint, self.split_as, self.language = corpus, fingerprint, split_as, language
+    def __init__(self, corpus: Corpus, fingerprint: str, split_as: str | None, kind: type[Annotator] | None) -> None:
+        """`kind` is None if its package is gone."""
+        self.corpus, self.fingerprint, self.split_as, self.checks = corpus, fingerprint, split_as, Checks()
         self.results = corpus.store.results(fingerprint)
-        self.reads_question = reads_question(self.results)
+        self._key = model_input(
+            reads_question=kind.reads_question if kind else reads_question(self.results),
+            combines=bool(kind and kind.grades_sentences and not split_as),
+        )
 
     @classmethod
     def of(cls, corpus: Corpus, branch: Branch, fingerprint: str) -> Self:
-        snapshot = cls(corpus, fingerprint, branch.split_as, branch.language)
-        snapshot.reads_question = branch.annotator.reads_question
+        snapshot = cls(corpus, fingerprint, branch.split_as, type(branch.annotator))
+        snapshot.checks = Checks.of(branch)
         return snapshot
 
     def texts(self, where: pl.Expr, *columns: str | pl.Expr) -> Spool:
         """Of the versions that stand. Each has its `input` and what `settled` needs, and those columns."""
-        key = model_input(reads_question=self.reads_question)
-        found = self.corpus.texts(self.split_as, STANDS & where, self.language)
-        return Spool(rows.select(*_VERSION, "status", key, *columns) for rows in found)
+        found = self.corpus.texts(self.split_as, STANDS & where, self.checks)
+        return Spool(rows.select(*_VERSION, "status", self._key, *columns) for rows in found)
 
     def pending(self, where: pl.Expr, among: pl.Expr, *columns: str, computed_after: int = 0) -> Spool:
         """Current texts with neither a result nor a reject. `where` chooses answers, and `among` their texts."""
-        key, found = (
-            model_input(reads_question=self.reads_question),
-            self.corpus.texts(self.split_as, IS_CURRENT & where),
-        )
-        texts = Spool(rows.select(key, *columns).filter(among) for rows in found)
+        found = self.corpus.texts(self.split_as, IS_CURRENT & where)
+        texts = Spool(rows.select(self._key, *columns).filter(among) for rows in found)
         done = self.results.frames(["input"], self._of(texts) & (pl.col("computed_at") > computed_after))
         return texts.join(Spool(done), ["input"], "anti")
 

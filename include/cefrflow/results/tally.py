@@ -44,7 +44,7 @@ def tally_of(branch: Branch, pin: Pin | None, snapshot: Snapshot, *, save: bool 
     store, erasures = snapshot.corpus.store, snapshot.corpus.erasures
     # Reviewed texts stay among the doubted, so a review needs no new count until a thousand have been made.
     queued = _QUEUE_STEP * (2 + store.reviews().height // _QUEUE_STEP)
-    shape = [branch.split_as, branch.language, branch.publishes_text, queued]
+    shape = [branch.split_as, *vars(snapshot.checks).values(), branch.publishes_text, queued]
     # polars does not promise the same hashes in its next release.
     basis = hash_settings([snapshot.fingerprint, pin and pin.grading, erasures.digest, *shape, pl.__version__])
     kept = Counts(store, f"tally-{branch.name}", Tally)

@@ -9,7 +9,7 @@ from cefrflow.grading.scales import Scale
 from cefrflow.review.reviews import standing_reviews
 from cefrflow.store.store import Store, viewable
 
-_COLUMNS = ["text", "question", "learner", "label", "reviewed_label"]
+_COLUMNS = ["text", "question", "learner", "label", "reviewed_label", "kept"]
 
 
 def labelled_texts(pipeline: Pipeline, scale: Scale, kind: str = "") -> pl.DataFrame:

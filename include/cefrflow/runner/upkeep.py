@@ -10,6 +10,7 @@ import polars as pl
 from cefrflow.config.settings import Pipeline
 from cefrflow.corpus.audit import missing_answers
 from cefrflow.corpus.corpus import STANDS
+from cefrflow.corpus.learner_names import drop_unused_names
 from cefrflow.corpus.purge import catch_up, drop_unused_results, drop_unused_reviews
 from cefrflow.hashing import hash_settings
 from cefrflow.publishing.memory import first_release, last_built
@@ -38,6 +39,7 @@ def upkeep(pipeline: Pipeline) -> Compacted:
     for fingerprint in store.fingerprints():
         retrying(partial(drop_unused_results, store, fingerprint))
     retrying(lambda: drop_unused_reviews(store))
+    retrying(lambda: drop_unused_names(store))
     for table in (tables := store.tables):
         retrying(lambda table=table: table().compact())  # type: ignore[misc]
         table().vacuum(_KEEP_OLD_FILES_HOURS)

@@ -34,10 +34,12 @@ class IdBasis:
     other_secrets: Sequence[bytes] = ()
     aliases: dict[str, str] = field(default_factory=dict)  # each learner met so far, by their hash under those
     name_parts: set[str] = field(default_factory=set)  # of those learners
+    names: dict[str, str] = field(default_factory=dict)  # as they were given, by their hash
 
     def learner(self, name: str) -> str:
         self.name_parts.update(parts_of(name, self.secret))
         own = learner_hash(name, self.secret)
+        self.names[own] = min(name, self.names.get(own, name))
         self.aliases.update((learner_hash(name, other), own) for other in self.other_secrets)
         return own
 

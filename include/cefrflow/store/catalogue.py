@@ -35,6 +35,9 @@ class Catalogue:
     def name_parts(self) -> Table:
         return Table(f"{self.root}/name_parts", schemas.NAME_PARTS, ["number"])
 
+    def learners(self) -> Table:
+        return Table(f"{self.root}/learners", schemas.LEARNERS, [])
+
     def copies(self) -> Table:
         return Table(f"{self.root}/copies", schemas.COPIES, ["revision"])
 

@@ -66,6 +66,7 @@ ANSWERS = pa.schema(
         ("text_hash", pa.string()),
         ("question_hash", pa.string()),
         ("languages", pa.string()),  # those that it could be in; null until an annotator expects one
+        ("attempt", pa.string()),  # the flags of a text that is no honest one; null until an annotator grades essays
         ("sentences", pa.list_(SENTENCE)),  # null until an annotator splits, and then kept, since ids follow them
         ("label", pa.string()),
         ("kept", pa.string()),  # the `keep` columns, as a JSON object
@@ -89,6 +90,8 @@ RESULT = pa.schema(
 
 # Keyed hashes, numbered as they came. `revision` is that of the ingest which brought one.
 NAME_PARTS = pa.schema([("part", pa.string()), ("number", pa.int64()), ("revision", pa.int64())])
+
+LEARNERS = pa.schema([("learner", pa.string()), ("name", pa.string())])
 
 # It follows from the answers, and is made again after an erasure.
 COPIES = pa.schema(

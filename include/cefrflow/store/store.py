@@ -61,6 +61,7 @@ class Store(Catalogue):
             *results,
             self.reviews,
             self.name_parts,
+            self.learners,
             self.copies,
             self.erased,
         ]

@@ -6,12 +6,11 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from cefrflow.grading.calibration import Calibration
-from cefrflow.grading.scales import COVERAGE, Numbers, Places, Scale, expected_miss, nonconformity
+from cefrflow.grading.scales import Numbers, Places, Scale, conformal_reach, expected_miss
 
-# With 50 labels, about one calibration in four covers under 85% or over 95%. With fewer the promise means little.
-FEWEST_LABELS = 50
-ADVISED_LABELS = 100
 _REVIEW_SHARE = 0.2
+# If the doubted texts err less than this many times as much as the rest, reviewing them is as good as any others.
+_LEAST_ERROR_RATIO = 1.2
 _MOST_SCALING = math.log(1000)
 # A label that the model rules out, such as a typing mistake, must not decide the temperature.
 _FLOOR = 1e-4
@@ -32,13 +31,15 @@ def fit_temperature(scale: Scale, raw: Numbers, truth: Places) -> float:
 
 def fit_calibration(kind: str, scale: Scale, raw: Numbers, truth: Places) -> Calibration:
     temperature = fit_temperature(scale, raw, truth)
-    probabilities, top = scale.probabilities(raw, temperature), scale.top(raw)
-    needed = np.sort(nonconformity(probabilities, top)[np.arange(len(truth)), truth])
-    rank = math.ceil(COVERAGE * (len(truth) + 1))
+    top = scale.top(raw)
+    doubt, misses = expected_miss(scale.probabilities(raw, temperature), top), np.abs(top - truth)
+    review_above = float(np.quantile(doubt, 1 - _REVIEW_SHARE))
+    doubted, rest = misses[doubt > review_above], misses[doubt <= review_above]
     return Calibration(
         kind=kind,
         labels=len(truth),
         temperature=temperature,
-        reach=float(needed[rank - 1]) if rank <= len(truth) else 1.0,
-        review_above=float(np.quantile(expected_miss(probabilities, top), 1 - _REVIEW_SHARE)),
+        reach=conformal_reach(scale, raw, temperature, truth),
+        review_above=review_above,
+        doubt_predicts=bool(len(doubted) and doubted.mean() >= _LEAST_ERROR_RATIO * rest.mean()),
     )

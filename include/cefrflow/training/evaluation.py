@@ -9,6 +9,9 @@ import numpy as np
 from cefrflow.grading.agreement import confusion
 from cefrflow.grading.scales import Numbers, Places
 from cefrflow.training import plots
+from cefrflow.training.criteria import criteria_scores, ratings_of
+from cefrflow.training.examples import Examples
+from cefrflow.training.fairness import by_group, group_names
 from cefrflow.training.metrics import Trial, ranked, with_intervals
 
 Evaluation = dict[str, Any]
@@ -29,23 +32,33 @@ TITLES = {
     "precision": "Precision",
     "recall": "Recall",
     "f1": "F1",
+    "rmse": "RMSE",
+    "rmse_of_mean": "RMSE of the mean alone",
+    "bias": "Bias at equal true grade",
 }
 
 
-def summarise(trial: Trial, groups: Places, lengths: Numbers | None) -> Evaluation:
-    names, truth = trial.scale.names, trial.truth
+def summarise(trial: Trial, examples: Examples, rows: Places, rated: dict[str, Numbers], by: str | None) -> Evaluation:
+    """`trial` is of those `rows`, and so is what the model `rated` on each criterion."""
+    names, truth, groups, lengths = trial.scale.names, trial.truth, examples.groups[rows], examples.lengths
     present = np.union1d(truth, trial.grades.top)
-    return {
+    scores = {
         "cefrflow_format": FORMAT_VERSION,
         "texts": len(truth),
         "overall": with_intervals(trial.overall(), groups),
-        "length_baseline": {} if lengths is None else _length_baseline(trial, groups, lengths),
+        "length_baseline": {} if lengths is None else _length_baseline(trial, groups, lengths[rows]),
         "per_level": {
             names[place]: {"texts": int((truth == place).sum())} | with_intervals(trial.of_grade(int(place)), groups)
             for place in present
         },
         "confusion": confusion(truth, trial.grades.top, len(names))[np.ix_(present, present)].tolist(),
     }
+    if rated:
+        scores["criteria"] = criteria_scores(rated, ratings_of(examples, list(rated))[rows], groups)
+    if by:
+        members = np.array(group_names(by, examples.columns[by]))[rows]
+        scores |= {"by": by, "groups": by_group(trial, members, groups)}
+    return scores
 
 
 def _length_baseline(trial: Trial, groups: Places, lengths: Numbers) -> Evaluation:
@@ -74,14 +87,16 @@ def tables(evaluation: Evaluation, *, per_level_intervals: bool) -> list[list[li
         [TITLES[name], _shown(score), _shown(baseline.get(name))] for name, score in evaluation["overall"].items()
     ]
     columns = [name for name in next(iter(levels.values())) if name != "texts"]
-    by_level = [
-        [level, f"{scores['texts']:,}", *(_shown(scores[name], interval=per_level_intervals) for name in columns)]
-        for level, scores in levels.items()
-    ]
     found = [
         [["", "Model (95% interval)", "Length alone"], *overall],
-        [["", "Texts", *(TITLES[name] for name in columns)], *by_level],
+        _table("", levels, columns, intervals=per_level_intervals),
     ]
+    if criteria := evaluation.get("criteria"):
+        found.append(_table("Criterion", criteria, ["rmse", "mae", "rmse_of_mean"]))
+    if groups := evaluation.get("groups"):
+        verdicts = ["Differs beyond noise in", *(_verdict(scores["beyond_noise"]) for scores in groups.values())]
+        rows = _table(evaluation["by"], groups, ["mae", "coverage", "bias"])
+        found.append([[*row, verdict] for row, verdict in zip(rows, verdicts, strict=True)])
     if recipes := evaluation.get("recipes"):
         names = list(next(iter(recipes.values())))
         compared = [[recipe, *(f"{scores[name]:.3f}" for name in names)] for recipe, scores in recipes.items()]
@@ -89,9 +104,21 @@ def tables(evaluation: Evaluation, *, per_level_intervals: bool) -> list[list[li
     return found
 
 
+def _table(title: str, rows: dict[str, Any], columns: list[str], *, intervals: bool = True) -> list[list[str]]:
+    cells = (
+        [name, f"{scores['texts']:,}", *(_shown(scores[column], interval=intervals) for column in columns)]
+        for name, scores in rows.items()
+    )
+    return [[title, "Texts", *(TITLES[column] for column in columns)], *cells]
+
+
+def _verdict(beyond_noise: list[str] | None) -> str:
+    return "too few to tell" if beyond_noise is None else ", ".join(beyond_noise) or "nothing"
+
+
 def _shown(score: dict[str, float | None] | None, *, interval: bool = True) -> str:
     if not score or score["value"] is None:
         return ""
     if not interval or score["low"] is None:
         return f"{score['value']:.2f}"
-    return f"{score['value']:.3f} ({score['low']:.2f} to {score['high']:.2f})"
+    return f"{score['value']:.3f} ({score['low']:.3f} to {score['high']:.3f})"

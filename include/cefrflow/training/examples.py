@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from cefrflow.config.settings import Pipeline
 from cefrflow.config.sources import Columns, HubSource, Labels, PathSource
 from cefrflow.corpus.likeness import copy_pairs
+from cefrflow.corpus.texts import kept_values
 from cefrflow.errors import ConfigError, InputError, TransientError
 from cefrflow.grading.flags import MOST_CHARACTERS
 from cefrflow.grading.levels import is_number, mapped_label
@@ -46,6 +47,7 @@ class Examples:
     # False where a teacher graded the text only because the model doubted it.
     is_random: NDArray[np.bool_]
     skipped: int
+    columns: dict[str, list[str | None]] = field(default_factory=dict, kw_only=True)  # others that were asked for
 
     @property
     def lengths(self) -> Numbers | None:
@@ -102,12 +104,14 @@ def files_at(origin: str | Path, encoding: str | None = None) -> list[InputFile]
     return files
 
 
-def read_examples(origins: Sequence[Origin], layout: LabelledLayout, scale: Scale, kind: str = "") -> Examples:
+def read_examples(
+    origins: Sequence[Origin], layout: LabelledLayout, scale: Scale, kind: str = "", also: Sequence[str] = ()
+) -> Examples:
     """A row with no usable text or label is skipped and counted. A pipeline gives the texts that it has for `kind`."""
     labels = parse_labels(layout.labels)
-    usable, count, numbers = [], 0, False
+    usable, count, numbers, others = [], 0, False, {name: list[str | None]() for name in also}
     place = cache(lambda label: scale.place(mapped_label(label, labels)))
-    for frame in (frame for origin in origins for frame in _frames(origin, layout, scale, kind)):
+    for frame in (frame for origin in origins for frame in _frames(origin, layout, scale, kind, also)):
         count += frame.height
         for row in frame.iter_rows(named=True):
             label, reviewed = place(row["label"]), scale.place(row["reviewed_label"])
@@ -118,6 +122,8 @@ def read_examples(origins: Sequence[Origin], layout: LabelledLayout, scale: Scal
             low, high = sorted([grade, grade if low is None else low])
             learner = " ".join((row["learner"] or "").casefold().split()) or None
             usable.append((row["text"], row["question"] or "", high, low, learner, label is not None))
+            for name, cells in others.items():
+                cells.append(row[f"other {name}"])
     if not usable:
         raise InputError(
             f"0 of {count:,} rows have a text and a {scale.noun} from {scale.names[0]} to {scale.names[-1]}. "
@@ -126,24 +132,38 @@ def read_examples(origins: Sequence[Origin], layout: LabelledLayout, scale: Scal
     texts, questions, truth, lows, learners, is_random = map(list, zip(*usable, strict=True))
     near_copies = list(copy_pairs(list(zip(texts, questions, strict=True))))
     groups = groups_of([gist(text) for text in texts], learners, pairs=near_copies)
-    return Examples(texts, questions, np.array(truth), np.array(lows), groups, np.array(is_random), count - len(usable))
+    return Examples(
+        texts,
+        questions,
+        np.array(truth),
+        np.array(lows),
+        groups,
+        np.array(is_random),
+        count - len(usable),
+        columns=others,
+    )
 
 
-def _frames(origin: Origin, layout: LabelledLayout, scale: Scale, kind: str) -> Iterator[pl.DataFrame]:
+def _frames(
+    origin: Origin, layout: LabelledLayout, scale: Scale, kind: str, also: Sequence[str]
+) -> Iterator[pl.DataFrame]:
     if isinstance(origin, Pipeline):
-        yield labelled_texts(origin, scale, kind).sort(pl.all())  # the store's order changes with upkeep
+        kept = kept_values([[*matching(origin.keep, [name]), name][0] for name in also])
+        values = (value.alias(f"other {name}") for name, value in zip(also, kept, strict=True))
+        texts = labelled_texts(origin, scale, kind).with_columns(values).drop("kept")
+        yield texts.sort(pl.all())  # the store's order changes with upkeep
         return
     columns = columns_of(layout)
     for name, tables in read_tables(origin, columns, layout.encoding):
         with naming(name):
-            frames = [_roles(table, columns) for table in tables if not table.is_unnumbered]
+            frames = [_roles(table, columns, also) for table in tables if not table.is_unnumbered]
         for table in tables:
             if table.is_unnumbered:
                 log.warning("Left out %s, %s: %s", name, table.part, table.problems[0])
         yield from frames
 
 
-def _roles(table: Table, columns: Columns) -> pl.DataFrame:
+def _roles(table: Table, columns: Columns, also: Sequence[str]) -> pl.DataFrame:
     header = table.cells.columns
 
     def optional(*names: str) -> pl.Series:
@@ -162,4 +182,5 @@ def _roles(table: Table, columns: Columns) -> pl.DataFrame:
         raise InputError(f"Its {label} column is a model's own grade. Name the true one with --label-column.")
     roles = [role_cells(table, role, columns) for role in ("text", "question", "label")]
     learner = role_cells(table, "learner", columns) if columns.learner or table.learner else optional(*LEARNER_NAMES)
-    return pl.DataFrame([table.problems, *roles, learner, optional("label_low"), optional("reviewed_label")])
+    others = (optional(name).alias(f"other {name}") for name in also)
+    return pl.DataFrame([table.problems, *roles, learner, optional("label_low"), optional("reviewed_label"), *others])

@@ -8,15 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from cefrflow.errors import ConfigError, InputError
-from cefrflow.grading.calibration import Calibration
-from cefrflow.grading.scales import Places
+from cefrflow.grading.calibration import ADVISED_LABELS, FEWEST_LABELS, Calibration
+from cefrflow.grading.flags import COMBINED
+from cefrflow.grading.scales import Grades, Numbers, Places, Scale
 from cefrflow.hub.checkpoints import CALIBRATION_FILE
 from cefrflow.models.annotator import Annotator, Checkpoints, Raw
+from cefrflow.models.criteria import own_criteria
 from cefrflow.models.grader import Grader
 from cefrflow.models.startup import load_model
 from cefrflow.training import evaluation
-from cefrflow.training.conformal import ADVISED_LABELS, FEWEST_LABELS, fit_calibration
+from cefrflow.training.conformal import fit_calibration
 from cefrflow.training.examples import Examples, Origin, read_examples
+from cefrflow.training.fairness import group_names
 from cefrflow.training.metrics import Trial
 from cefrflow.training.options import LabelledLayout
 from cefrflow.training.progress import Progress, silently
@@ -32,6 +35,33 @@ class Calibrated:
     left_out: dict[str, int]  # by reason
     before: dict[str, float]
     after: dict[str, float]
+
+
+@dataclass(frozen=True)
+class _Graded:
+    """The rows that got a grade."""
+
+    rows: Places
+    raw: Raw
+    is_combined: Numbers
+    criteria: dict[str, Numbers]
+    calibration: Calibration | None
+
+    @property
+    def mostly_combined(self) -> bool:
+        return bool(2 * self.is_combined.sum() > len(self.rows))
+
+    @property
+    def fitted(self) -> Calibration | None:
+        """The calibration, if it is in force for most."""
+        return self.calibration if self.calibration and self.calibration.combined == self.mostly_combined else None
+
+    def grades(self, scale: Scale) -> Grades:
+        grades = scale.grades(self.raw, None)
+        if self.calibration:
+            own = np.flatnonzero(self.is_combined == self.calibration.combined)
+            grades.put(own, scale.grades(self.raw[own], self.calibration))
+        return grades
 
 
 def calibrate(
@@ -60,12 +90,20 @@ def calibrate(
     rows = np.flatnonzero(~np.any(list(unfit.values()), axis=0))
     left_out = {why: int(which.sum()) for why, which in unfit.items() if which.any()}
     _require_enough(len(rows), left_out)
-    rows, raw, was = _score(grader, checkpoints, examples, rows, progress)
+    graded = _score(grader, checkpoints, examples, rows, progress)
+    # Single sentences and combined ones err differently, so it is for whichever there are more of.
+    is_alike = graded.is_combined == graded.mostly_combined
+    rows, raw, was = graded.rows[is_alike], graded.raw[is_alike], graded.fitted
+    if not is_alike.all():
+        left_out["are one sentence" if graded.mostly_combined else "have several sentences"] = int((~is_alike).sum())
     _require_enough(len(rows), left_out)
 
     truth = examples.truth[rows]
     fitted = replace(
-        fit_calibration(grader.kind, grader.scale, raw, truth), model=model.identity(), settings=grader.departures()
+        fit_calibration(grader.kind, grader.scale, raw, truth),
+        model=model.identity(),
+        settings=grader.departures(),
+        combined=graded.mostly_combined,
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     fitted.write(path)
@@ -82,18 +120,23 @@ def evaluate(
     folder: Path,
     layout: LabelledLayout | None = None,
     progress: Progress = silently,
+    by: str | None = None,
 ) -> evaluation.Evaluation:
     grader = _grader(annotator)
-    examples = read_examples(origins, layout or LabelledLayout(), grader.scale, grader.kind)
     checkpoints = grader.locate()
-    rows, raw, fitted = _score(grader, checkpoints, examples, np.arange(len(examples.texts)), progress)
-    if not len(rows):
+    criteria = [] if grader.version else own_criteria(checkpoints["model"])
+    also = list(dict.fromkeys([*criteria, *filter(None, [by])]))
+    examples = read_examples(origins, layout or LabelledLayout(), grader.scale, grader.kind, also)
+    if by:
+        group_names(by, examples.columns[by])  # so that a wrong column is refused before the work
+    graded = _score(grader, checkpoints, examples, np.arange(len(examples.texts)), progress)
+    if not len(rows := graded.rows):
         raise InputError("The model gave a grade for none of the texts.")
-    trial = Trial(grader.scale, grader.scale.grades(raw, fitted), examples.truth[rows])
-    scores = evaluation.summarise(trial, examples.groups[rows], np.asarray(examples.lengths)[rows]) | {
+    trial = Trial(grader.scale, graded.grades(grader.scale), examples.truth[rows])
+    scores = evaluation.summarise(trial, examples, rows, graded.criteria, by) | {
         "kind": grader.kind,
         "model": grader.model,
-        "calibrated": fitted is not None,
+        "calibrated": graded.fitted is not None,
         "skipped": examples.skipped + len(examples.texts) - len(rows),
         "seen_in_training": int(were_seen(checkpoints["model"], examples.texts)[rows].sum()),
         "chosen_for_review": int((~examples.is_random[rows]).sum()),
@@ -109,15 +152,18 @@ def _grader(annotator: Annotator) -> Grader:
     return annotator
 
 
-def _score(
-    grader: Grader, checkpoints: Checkpoints, examples: Examples, rows: Places, progress: Progress
-) -> tuple[Places, Raw, Calibration | None]:
-    """The rows that got a grade, their raw outputs, and the calibration in force."""
+def _score(grader: Grader, checkpoints: Checkpoints, examples: Examples, rows: Places, progress: Progress) -> _Graded:
     model = load_model(grader, checkpoints)
     texts, questions = ([column[row] for row in rows] for column in (examples.texts, examples.questions))
-    raw = model.score_in_order(texts, questions, progress("Grading", len(rows))).raw
-    graded = np.isfinite(raw).all(axis=1)
-    return rows[graded], raw[graded], model.annotator.fitted
+    scores = model.score_in_order(texts, questions, progress("Grading", len(rows)))
+    scores = scores.only(np.isfinite(scores.raw).all(axis=1))
+    return _Graded(
+        rows[scores.rows],
+        scores.raw,
+        np.array([COMBINED in said for said in scores.flags], bool),
+        {name: np.array([cell[name] for cell in scores.details["criteria"]]) for name in model.annotator.criteria},
+        model.annotator.fitted,
+    )
 
 
 def _require_enough(count: int, left_out: dict[str, int]) -> None:

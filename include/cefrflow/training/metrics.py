@@ -87,16 +87,27 @@ def ranked(scale: Scale, truth: Places, given: Places, order: Numbers) -> Callab
     return scores
 
 
-def with_intervals(scores: Callable[[Numbers], Scores], groups: Places) -> dict[str, Interval]:
-    """95% intervals. Whole groups are drawn, since one learner's texts are not independent."""
+def resampled(scores: Callable[[Numbers], Scores], groups: Places) -> tuple[Scores, Numbers]:
+    """The scores, and draws x scores. Whole groups are drawn, since one learner's texts are not independent."""
     random = np.random.default_rng(0)
     _, members = np.unique(groups, return_inverse=True)
     count = members.max() + 1
     draws = (np.bincount(random.integers(count, size=count), minlength=count)[members] for _ in range(_RESAMPLES))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a draw may lack a grade
-        values = scores(np.ones(len(groups)))
         drawn = np.array([list(scores(weights.astype(float)).values()) for weights in draws])
-        ends = np.nanquantile(np.where(np.isfinite(drawn), drawn, np.nan), [0.025, 0.975], axis=0).T
+        return scores(np.ones(len(groups))), np.where(np.isfinite(drawn), drawn, np.nan)
+
+
+def with_intervals(scores: Callable[[Numbers], Scores], groups: Places) -> dict[str, Interval]:
+    """95% intervals. The draws are centred on the score: in them a calibration error, for one, is always larger."""
+    values, drawn = resampled(scores, groups)
+    centres = np.array(list(values.values()))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        low, middle, high = np.nanquantile(drawn, [0.025, 0.5, 0.975], axis=0)
+    # A share stays from 0 to 1.
+    every = np.vstack([drawn, centres])
+    least, most = np.where((every < 0).any(axis=0), -np.inf, 0), np.where((every > 1).any(axis=0), np.inf, 1)
+    ends = np.clip(centres + np.stack([low - middle, high - middle]), least, most).T
     return {
         name: {"value": _number(value), "low": _number(low), "high": _number(high)}
         for (name, value), (low, high) in zip(values.items(), ends, strict=True)

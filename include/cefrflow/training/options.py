@@ -30,13 +30,15 @@ class Choices:
 class Options(Choices):
     """None leaves the choice to the trainer."""
 
-    base: str | None = option(None, "A Hub name or a folder. Default: the published model's base.")
+    base: str | None = option(None, "A Hub name or a folder. For features, none goes without. Default: by the kind.")
     frozen: bool = option(False, "Fit the head only.")
     recipe: str | None = option(None, "prototype, band: ordinal or published. features: ordinal, logistic or forest.")
-    layer: int | None = option(None, "Which of the base's layers to pool.")
+    layer: int | None = option(None, "Pool this one of the base's layers.")
     blocks: int | None = option(None, "Tune only so many of the top blocks.", ge=1)
     epochs: int | None = option(None, "Default: by the number of texts.", ge=1)
     learning_rate: float | None = option(None, "Of the tuned weights.", gt=0, lt=1)
+    criteria: str | None = option(None, "band, features: a rubric's columns, to learn as well.", "A,B")
+    by: str | None = option(None, "Also give each group's held-out scores and bias.", "COLUMN")
     prototypes: int | None = option(None, "For each level. Default: 3.", ge=1, le=10)
     seed: int = option(0, "The same seed gives the same model.", ge=0, lt=2**32)
     device: str = option("auto", "cpu, cuda or cuda:N.", pattern=r"^(auto|cpu|cuda(:\d+)?)$")

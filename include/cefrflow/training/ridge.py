@@ -23,23 +23,38 @@ class Line:
 
 
 def fit_line(features: Numbers, targets: Numbers, folds: Places) -> Line:
-    """Ridge regression, with the penalty that does best across `folds`."""
+    return fit_lines(features, targets[:, None], folds)[0]
+
+
+def fit_lines(features: Numbers, targets: Numbers, folds: Places) -> list[Line]:
+    """Ridge regression for each column of `targets`, with the penalty that does best across `folds`."""
     penalties = _PENALTIES * (features.var(axis=0, dtype=np.float64).sum() or 1)
-    misses = np.empty((len(targets), len(penalties)))
+    misses = np.empty((targets.shape[1], len(targets), len(penalties)))
     for seen, unseen in cross(folds):
         weights, biases = _solve(features[seen], targets[seen], penalties)
-        misses[unseen] = features[unseen] @ weights + biases - targets[unseen, None]
-    best = np.square(misses).sum(axis=0).argmin()
-    weights, biases = _solve(features, targets, penalties[[best]])
-    return Line(weights[:, 0], float(biases[0]), misses[:, best])
+        misses[:, unseen] = features[unseen] @ weights + biases[:, None] - targets.T[:, unseen, None]
+    solved = zip(
+        *_solve(features, targets, penalties), misses, np.square(misses).sum(axis=1).argmin(axis=1), strict=True
+    )
+    return [Line(weights[:, best], float(biases[best]), own[:, best]) for weights, biases, own, best in solved]
+
+
+def evening(features: Numbers, share: float = 1) -> Numbers:
+    """What to multiply by, so that each column varies alike and all have `share` between them.
+
+    The floor keeps one that barely varies from magnifying rounding.
+    """
+    spread = features.std(axis=0, dtype=np.float64)
+    scale = np.divide(1, spread.clip(0.1 * np.median(spread)), np.zeros_like(spread), where=spread > 1e-6)
+    return np.asarray(scale * np.sqrt(share / (np.square(spread * scale).sum() or 1)))
 
 
 def _solve(features: Numbers, targets: Numbers, penalties: Numbers) -> tuple[Numbers, Numbers]:
-    """One decomposition, of the smaller Gram matrix, serves every penalty."""
-    centre = features.mean(axis=0)
-    x, y = features - centre, targets - targets.mean()
+    """Targets x features x penalties. One decomposition, of the smaller Gram matrix, serves them all."""
+    centre, means = features.mean(axis=0), targets.mean(axis=0)
+    x, y = features - centre, targets - means
     is_wide = x.shape[1] > len(x)
     values, vectors = np.linalg.eigh((x @ x.T if is_wide else x.T @ x).astype(np.float64))
-    solved = vectors @ ((vectors.T @ (y if is_wide else y @ x))[:, None] / (values[:, None] + penalties))
+    solved = vectors @ (((y if is_wide else x.T @ y).T @ vectors)[..., None] / (values[:, None] + penalties))
     weights = x.T @ solved if is_wide else solved
-    return weights, targets.mean() - centre @ weights
+    return weights, means[:, None] - centre @ weights

@@ -17,6 +17,7 @@ class Task:
     options: Options
     folder: Path
     progress: Progress
+    criteria: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class HeldOut:
     usage: str  # for the card, in Python
     base: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    criteria: Numbers | None = None  # rows x criteria
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Trainer:
     scale: Scale
     options: set[str]  # those of Options that it reads, besides the seed, the device and the precision
     recipes: tuple[str, ...] = ()
-    read: Callable[[Sequence[Origin], LabelledLayout, Scale, str], Examples] = read_examples
+    read: Callable[[Sequence[Origin], LabelledLayout, Scale, str, Sequence[str]], Examples] = read_examples
     gives_ranges: bool = True
 
 

@@ -9,16 +9,18 @@ from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cefrflow.errors import ConfigError, InputError
-from cefrflow.grading.scales import Grades, Scale
+from cefrflow.grading.calibration import FEWEST_LABELS
+from cefrflow.grading.scales import Scale
 from cefrflow.hub.checkpoints import CALIBRATION_FILE
 from cefrflow.models.kinds import trainers
 from cefrflow.training import evaluation, seen_texts
-from cefrflow.training.conformal import FEWEST_LABELS, fit_calibration
-from cefrflow.training.examples import Examples, Origin
+from cefrflow.training.conformal import fit_calibration
+from cefrflow.training.criteria import criteria_named, require_ratings
+from cefrflow.training.examples import Origin
+from cefrflow.training.fairness import group_names
 from cefrflow.training.metrics import Trial
 from cefrflow.training.options import LabelledLayout, Options
 from cefrflow.training.progress import Progress, silently
@@ -51,19 +53,24 @@ def train(
     folder = folder or timestamped(Path("models"), kind)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ConfigError(f"{folder} exists already. Name a new folder, or delete that one.")
-    examples = trainer.read(origins, layout or LabelledLayout(), scale, kind)
+    criteria = criteria_named(options.criteria)
+    also = list(dict.fromkeys([*criteria, *filter(None, [options.by])]))
+    examples = trainer.read(origins, layout or LabelledLayout(), scale, kind, also)
     if len(set(examples.texts) or examples.truth) < _FEWEST_TEXTS or len(set(examples.truth)) < 2:
         raise InputError(
             f"Training needs at least {_FEWEST_TEXTS} different texts and two different grades. "
             f"{len(examples.truth)} rows have a text and a {scale.noun}, and {examples.skipped} do not."
         )
+    require_ratings(examples, criteria)
+    if options.by:
+        group_names(options.by, examples.columns[options.by])  # so that a wrong column is refused before the work
     folder.absolute().parent.mkdir(parents=True, exist_ok=True)
     # Renamed into place, so that a pipeline never sees half a model.
     with TemporaryDirectory(dir=folder.absolute().parent, prefix=".training-") as scratch:
         draft = Path(scratch, "model")
         draft.mkdir()
-        held = trainer.fit(Task(examples, options, draft, progress))
-        scores = _calibrate_and_score(kind, scale, examples, held, draft) if len(held.rows) else {}
+        held = trainer.fit(task := Task(examples, options, draft, progress, criteria))
+        scores = _calibrate_and_score(kind, scale, task, held) if len(held.rows) else {}
         seen_texts.record(draft, examples.texts)
         facts = {"trained_on": len(examples.truth), "seed": options.seed, "gives_ranges": trainer.gives_ranges}
         _write_card(draft, held, scores, kind=kind, **facts)
@@ -93,22 +100,25 @@ def _trainer(kind: str, options: Options) -> Trainer:
     return trainer
 
 
-def _calibrate_and_score(
-    kind: str, scale: Scale, examples: Examples, held: HeldOut, folder: Path
-) -> evaluation.Evaluation:
+def _calibrate_and_score(kind: str, scale: Scale, task: Task, held: HeldOut) -> evaluation.Evaluation:
+    examples, folder = task.examples, task.folder
     truth, groups = examples.truth[held.rows], examples.groups[held.rows]
     calibrated = len(truth) >= FEWEST_LABELS and len(set(groups)) >= FOLDS
     grades = scale.grades(held.raw, None)
+    details = dict(held.details)
     if calibrated:
-        fit_calibration(kind, scale, held.raw, truth).write(folder / CALIBRATION_FILE)
+        fitted = fit_calibration(kind, scale, held.raw, truth)
+        fitted.write(folder / CALIBRATION_FILE)
+        details |= {"doubt_predicts": fitted.doubt_predicts}
         # Scored on its own labels, a calibration would cover 90% by construction.
         for seen, unseen in cross(folds_of(groups, truth, seed=1)):
-            part = scale.grades(held.raw[unseen], fit_calibration(kind, scale, held.raw[seen], truth[seen]))
-            for field in fields(Grades):
-                getattr(grades, field.name)[unseen] = getattr(part, field.name)
-    trial, lengths = Trial(scale, grades, truth), examples.lengths
-    scores = evaluation.summarise(trial, groups, None if lengths is None else np.asarray(lengths)[held.rows])
-    scores |= {"kind": kind, "calibrated": calibrated} | held.details
+            grades.put(
+                unseen, scale.grades(held.raw[unseen], fit_calibration(kind, scale, held.raw[seen], truth[seen]))
+            )
+    trial = Trial(scale, grades, truth)
+    rated = dict(zip(task.criteria, () if held.criteria is None else held.criteria.T, strict=True))
+    scores = evaluation.summarise(trial, examples, held.rows, rated, task.options.by)
+    scores |= {"kind": kind, "calibrated": calibrated} | details
     config = folder / "config.json"
     evaluation.save(scores, trial, folder / "evaluation", json.loads(config.read_bytes()) if config.exists() else {})
     return scores

@@ -21,16 +21,14 @@ def beta_nll(output: Tensor, bands: Tensor) -> Tensor:
 
 
 class ScaledHead(nn.Module):
-    """The published head, on standardised states."""
+    """The published head, on states that are centred and multiplied by `scale`."""
 
-    def __init__(self, states: Tensor, bands: Tensor, folds: Places) -> None:
+    def __init__(self, states: Tensor, bands: Tensor, folds: Places, scale: Numbers) -> None:
         super().__init__()
-        self.mean = states.mean(0)
-        # The floor keeps a dimension that barely varies from magnifying bf16's rounding.
-        self.spread = states.std(0).clamp(min=0.1 * float(states.square().mean().sqrt()))
+        self.mean, self.scale = states.mean(0), torch.tensor(scale).float()
         self.layers = band_head(states.shape[1])
         self.layers[2] = nn.Identity()  # dropout would cut the lines that the first four units carry
-        scaled = ((states - self.mean) / self.spread).numpy()
+        scaled = ((states - self.mean) * self.scale).numpy()
         line = fit_line(scaled, bands.numpy(), folds)
         # A second line predicts how far the first will miss, as a share of the usual miss.
         sizes = np.abs(line.misses) + _LEAST_SIGMA
@@ -47,12 +45,12 @@ class ScaledHead(nn.Module):
             last.bias.copy_(torch.tensor([line.bias, math.log(line.error + _LEAST_SIGMA**2)]))
 
     def forward(self, states: Tensor) -> Tensor:
-        output: Tensor = self.layers((states - self.mean) / self.spread)
+        output: Tensor = self.layers((states - self.mean) * self.scale)
         return output
 
     def for_raw_states(self) -> dict[str, Numbers]:
         """Under the published names, with the scaling folded into the first layer."""
         weights = self.layers.state_dict()
-        weights["0.weight"] = weights["0.weight"] / self.spread
+        weights["0.weight"] = weights["0.weight"] * self.scale
         weights["0.bias"] = weights["0.bias"] - weights["0.weight"] @ self.mean
         return {name.replace(".", "_"): tensor.numpy() for name, tensor in weights.items()}

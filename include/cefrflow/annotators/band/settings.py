@@ -22,7 +22,8 @@ MAX_TOKENS = 768
 @dataclass(frozen=True, kw_only=True)
 class Band(Grader):
     kind = "band"
-    implementation = "cefrflow.annotators.band.model:BandModel"
+    grades_essays = True
+    implementation = "cefrflow.annotators.band.model:load_band"
     trainers: ClassVar[dict[str, str]] = {"band": "cefrflow.annotators.band.trainer:TRAINER"}
     defining = (*Grader.defining, "endpoint", "served_as")
     slight = (*Grader.slight, "endpoint", "served_as")
@@ -32,8 +33,9 @@ class Band(Grader):
     reads_question = True
     counted_column = "band"
     method = (
-        "A causal model with its LoRA adapter merged reads an instruction, the question and the essay. The last "
-        "token's final state goes through a two-layer head, which gives the mean and spread of a normal distribution "
+        "A base with its LoRA adapter merged reads the essay. Of a causal base, which reads an instruction and the "
+        "question first, the last token's state is taken. Of an encoder it is the mean states over the whole essay, "
+        "and 15 measures of the text. A two-layer head turns that into the mean and spread of a normal distribution "
         "over bands. English only. Bands up to 4.5 and from 8.5 are unreliable."
     )
     column_notes: ClassVar[dict[str, str]] = {

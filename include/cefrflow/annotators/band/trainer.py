@@ -1,8 +1,7 @@
 """Trains a `band` grader, LoRA and head together, and saves it in the published format."""
 
 import json
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,20 +11,19 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from cefrflow.annotators.band.head import ScaledHead, beta_nll
-from cefrflow.annotators.band.model import FORMAT_VERSION, HEAD_FILE, band_prompt, band_recipe, mu_and_sigma
-from cefrflow.annotators.band.settings import MAX_TOKENS
-from cefrflow.engine.engine import Engine
-from cefrflow.engine.self_check import load_proven
+from cefrflow.annotators.band.model import HEAD_FILE, mu_and_sigma
+from cefrflow.annotators.band.reading import reading_for
 from cefrflow.grading.scales import BAND_SCALE, Places
 from cefrflow.hub.checkpoints import Checkpoint
+from cefrflow.models.criteria import Criteria
 from cefrflow.training.conformal import fit_temperature
+from cefrflow.training.criteria import fit_criteria, ratings_of
 from cefrflow.training.splits import folds_of
 from cefrflow.training.task import HeldOut, Task, Trainer, loading
 from cefrflow.training.trials import run_trials, sample_of
-from cefrflow.training.tuning import Schedule, Tuner
+from cefrflow.training.tuning import Schedule
 
-_DEFAULT_BASE = "Qwen/Qwen3-Embedding-8B"
-_INSTRUCT = "Assess this IELTS writing answer and give its overall band."
+_DEFAULT_BASE, _PUBLISHED_BASE = "FacebookAI/roberta-base", "Qwen/Qwen3-Embedding-8B"
 _RANK = 16
 _LEARNING_RATE = 2e-4
 # The head starts out fitted, so it learns more slowly than the adapter.
@@ -36,17 +34,26 @@ _BATCH = 16
 _SAMPLE = 4000
 
 
+class _Fitted(NamedTuple):
+    head: ScaledHead
+    criteria: Criteria | None
+
+
 def train(task: Task) -> HeldOut:
     examples, training = task.examples, _Training(task)
-    rows, raw, head = run_trials(task, training.folds, training.fit, training.raw, is_cheap=training.tuner.is_cheap)
+    rows, found, fitted = run_trials(
+        task, training.folds, training.fit, training.outputs, is_cheap=training.tuner.is_cheap
+    )
+    raw, rated = np.hsplit(found, [2])
     temperature = fit_temperature(BAND_SCALE, raw, examples.truth[rows])
-    training.save(head, temperature)
+    training.save(fitted, temperature)
     return HeldOut(
         rows,
         raw * [1, temperature],
         training.describe(),
         loading("band", "texts, questions"),
         training.base.public_name,
+        criteria=rated if fitted.criteria else None,
     )
 
 
@@ -55,59 +62,75 @@ class _Training:
         self.task, examples, options = task, task.examples, task.options
         self.folds = folds_of(examples.groups, examples.truth, options.seed)
         self.bands = torch.tensor(BAND_SCALE.step * examples.targets).float()
-        self.base = Checkpoint.locate(options.base or _DEFAULT_BASE)
-        recipe = replace(band_recipe(self.base, MAX_TOKENS), is_tuned=True)
-        self.engine = load_proven(lambda hardware: Engine(recipe, hardware), options.device, options.precision)
-        prompts = [band_prompt(_INSTRUCT, *pair) for pair in zip(examples.questions, examples.texts, strict=True)]
-        # On a CPU, each further block adds about a tenth of a whole pass to every epoch of every fold.
-        usual = self.engine.backbone.depth if self.engine.hardware.device.type == "cuda" else 1
-        blocks = 0 if options.frozen else options.blocks or usual
-        self.tuner = Tuner(self.engine, self.engine.tokenizer.encode(prompts)[0], blocks, self.engine.hardware)
+        self.base = Checkpoint.locate(
+            options.base or (_PUBLISHED_BASE if options.recipe == "published" else _DEFAULT_BASE)
+        )
+        self.reading = reading_for(self.base, task)
+        self.engine, self.tuner = self.reading.engine, self.reading.tuner
         self.tuner.keep_lower_states(task.progress)
-        self.sample = sample_of(task, _SAMPLE)
-        self.untuned = self.tuner.pooled(self.sample, task.progress("Reading the texts", len(self.sample)))
+        self.sample = sample_of(task, _SAMPLE if self.tuner.blocks else len(self.folds))
+        advance = task.progress("Reading the texts", len(self.reading.windows_of(self.sample)))
+        self.untuned = self.reading.features(self.sample, advance)
         self._attach_adapter()
 
-    def fit(self, rows: Places, stage: str) -> ScaledHead:
+    def fit(self, rows: Places, stage: str) -> _Fitted:
         """From an adapter that changes nothing, which it leaves tuned."""
-        options, is_published = self.task.options, self.task.options.recipe == "published"
-        torch.manual_seed(options.seed)
+        torch.manual_seed(self.task.options.seed)
         for parameter, fresh in zip(self.lora, self.fresh, strict=True):
             parameter.data.copy_(fresh)
         sample = rows[np.isin(rows, self.sample)]
-        head = ScaledHead(self.untuned[np.searchsorted(self.sample, sample)], self.bands[sample], self.folds[sample])
-        if options.frozen:
-            return head.eval()
+        untuned = self.untuned[np.searchsorted(self.sample, sample)]
+        head = ScaledHead(untuned, self.bands[sample], self.folds[sample], self.reading.scale(untuned))
+        if self.tuner.blocks:
+            self._tune(head, rows, stage)
+        return _Fitted(head.eval(), self._criteria(rows))
+
+    def outputs(self, fitted: _Fitted, rows: Places) -> Tensor:
+        """Mu, sigma and the criteria."""
+        features = self._features(rows)
+        rated = fitted.criteria.scores(features.numpy()).T if fitted.criteria else ()
+        return torch.stack([*mu_and_sigma(fitted.head(features)), *(torch.tensor(own).float() for own in rated)], 1)
+
+    def _features(self, rows: Places) -> Tensor:
+        return self.reading.features(rows) if self.tuner.blocks else self.untuned[rows]
+
+    def _criteria(self, rows: Places) -> Criteria | None:
+        if not (names := self.task.criteria):
+            return None
+        features, ratings = self._features(rows), ratings_of(self.task.examples, names)[rows]
+        return fit_criteria(names, features.numpy(), self.reading.scale(features), ratings, self.folds[rows])
+
+    def _tune(self, head: ScaledHead, rows: Places, stage: str) -> None:
+        options, is_published = self.task.options, self.task.options.recipe == "published"
         truth = self.task.examples.truth
         counts = np.bincount(truth[rows], minlength=truth.max() + 1).clip(1)
         weights = 1 / counts[truth] if is_published else np.ones(len(truth))
         weighted = torch.tensor(weights / weights[rows].mean()).float()
 
-        def loss(states: Tensor, rows: Tensor) -> Tensor:
-            return weighted[rows] * beta_nll(head(states), self.bands[rows])
+        def loss(states: Tensor, windows: Tensor) -> Tensor:
+            essays = torch.from_numpy(self.reading.essay_of)[windows]
+            return weighted[essays] * beta_nll(head(self.reading.beside_measures(states, essays)), self.bands[essays])
 
         rate, epochs = options.learning_rate or _LEARNING_RATE, options.epochs or _EPOCHS
         groups = [{"params": self.lora, "lr": rate}, {"params": list(head.parameters()), "lr": rate * _HEAD_PACE}]
-        advance = self.task.progress(stage, epochs * len(rows))
-        self.tuner.train(rows, loss, groups, Schedule(epochs, _BATCH, options.seed), advance)
-        return head.eval()
-
-    def raw(self, head: ScaledHead, rows: Places) -> Tensor:
-        states = self.untuned[rows] if self.task.options.frozen else self.tuner.pooled(rows)
-        return torch.stack(mu_and_sigma(head(states)), dim=1)
+        windows = self.reading.windows_of(rows)
+        advance = self.task.progress(stage, epochs * len(windows))
+        self.tuner.train(windows, loss, groups, Schedule(epochs, _BATCH, options.seed), advance)
 
     def describe(self) -> str:
-        start = "A two-layer head on the last token's state started as a ridge regression."
-        if self.task.options.frozen:
+        start = f"A two-layer head on {self.reading.pooled} started as a ridge regression."
+        if not self.tuner.blocks:
             return f"{start} Nothing was tuned, so the adapter is all zeros."
         tuned = f"the top {len(self.tuner.blocks)} of {self.engine.backbone.depth} blocks"
         weighted = " with inverse-frequency weights" if self.task.options.recipe == "published" else ""
         return f"{start} It was trained with a LoRA on {tuned}, on beta-NLL{weighted}."
 
-    def save(self, head: ScaledHead, temperature: float) -> None:
+    def save(self, fitted: _Fitted, temperature: float) -> None:
         folder = self.task.folder
-        np.savez(folder / HEAD_FILE, **head.for_raw_states())  # type: ignore[arg-type]
-        meta = {"cefrflow_format": FORMAT_VERSION, "instruct": _INSTRUCT, "temperature": temperature}
+        np.savez(folder / HEAD_FILE, **fitted.head.for_raw_states())  # type: ignore[arg-type]
+        if fitted.criteria:
+            fitted.criteria.save(folder)
+        meta = self.reading.meta | {"temperature": temperature}
         (folder / "meta.json").write_text(json.dumps(meta, indent=2))
         tensors = get_peft_model_state_dict(self.adapted, save_embedding_layers=False)
         save_file({name: tensor.cpu() for name, tensor in tensors.items()}, folder / "adapter_model.safetensors")
@@ -134,5 +157,8 @@ class _Training:
 
 
 TRAINER = Trainer(
-    train, BAND_SCALE, {"base", "frozen", "recipe", "blocks", "epochs", "learning_rate"}, ("ordinal", "published")
+    train,
+    BAND_SCALE,
+    {"base", "frozen", "recipe", "blocks", "epochs", "learning_rate", "criteria", "by"},
+    ("ordinal", "published"),
 )

@@ -12,6 +12,7 @@ from cefrflow.models.grader import LevelGrader
 @dataclass(frozen=True, kw_only=True)
 class Classifier(LevelGrader):
     kind = "classifier"
+    grades_essays = True
     implementation = "cefrflow.annotators.classifier.model:ClassifierModel"
     method = (
         "A Transformers sequence classifier gives a logit for each of its labels, which go through a softmax. Labels "

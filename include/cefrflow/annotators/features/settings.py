@@ -14,6 +14,7 @@ MODEL_TYPE = "cefr_features"
 @dataclass(frozen=True, kw_only=True)
 class Features(LevelGrader):
     kind = "features"
+    grades_essays = True
     implementation = "cefrflow.annotators.features.model:FeaturesModel"
     trainers: ClassVar[dict[str, str]] = {"features": "cefrflow.annotators.features.trainer:TRAINER"}
     locating = (*LevelGrader.locating, "base")

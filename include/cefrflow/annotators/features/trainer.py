@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,12 @@ from safetensors.numpy import save_file
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
-from cefrflow.annotators.features.german import measures
 from cefrflow.annotators.features.model import (
     FORMAT_VERSION,
     TERMS,
     logits,
-    measured,
     open_encoder,
     tf_idf,
-    whole_essays,
 )
 from cefrflow.annotators.features.settings import MODEL_TYPE, Features
 from cefrflow.errors import ConfigError, InputError, ModelError
@@ -26,18 +24,23 @@ from cefrflow.grading.agreement import agreement, confusion
 from cefrflow.grading.levels import LEVELS
 from cefrflow.grading.scales import LEVEL_SCALE, Numbers, Places
 from cefrflow.hub.checkpoints import Checkpoint
+from cefrflow.models.criteria import Criteria
+from cefrflow.models.essays import essays_at_a_time, measured, usual_layers, whole_essays
 from cefrflow.pseudonyms.vocabulary import name_test
 from cefrflow.training.boundaries import with_offsets
 from cefrflow.training.conformal import fit_temperature
+from cefrflow.training.criteria import fit_criteria, ratings_of
 from cefrflow.training.logistic import fit_logistic
-from cefrflow.training.ridge import fit_line
+from cefrflow.training.ridge import evening, fit_line
 from cefrflow.training.splits import cross, folds_of
 from cefrflow.training.task import HeldOut, Task, Trainer, loading
+from cefrflow.writing.measures import measures
 
+_DEFAULT_BASE, _NO_BASE = "FacebookAI/xlm-roberta-base", "none"
 RECIPES = ("ordinal", "logistic", "forest")
 _MOST_TERMS = {"words": 500, "letters": 3000}
 # Each block's share of the variance that ridge regression sees.
-_SHARES = {"measures": 0.2, "words": 0.25, "letters": 1.0, "encoder": 2.0}
+_SHARES = {"measures": 0.2, "words": 0.25, "letters": 1.0, "encoder": 4.0}
 _TREES = 200
 _METHODS = {
     "ordinal": "Ridge regression on 15 measures, 500 word terms and 3,000 letter sequences",
@@ -59,6 +62,14 @@ class Design:
     def matrix(self) -> Numbers:
         return np.hstack(list(self.blocks.values()))
 
+    def scale(self, rows: Places) -> Numbers:
+        """For ridge regression: each block gets its share. Terms keep their weights within it."""
+        scales = []
+        for name, block in self.blocks.items():
+            as_one = np.sqrt(_SHARES[name] / (block[rows].var(axis=0).sum() or 1))
+            scales.append(np.full(block.shape[1], as_one) if name in TERMS else evening(block[rows], _SHARES[name]))
+        return np.concatenate(scales)
+
     @property
     def block_of_column(self) -> Numbers:
         return np.repeat(list(self.blocks), [block.shape[1] for block in self.blocks.values()])
@@ -74,11 +85,14 @@ def train(task: Task) -> HeldOut:
     base, states = _encoder_states(task)
     design_for = designer(examples.texts, states)
     unseen = {recipe: np.empty((len(folds), len(LEVELS))) for recipe in RECIPES}
+    rated = np.empty((len(folds), len(task.criteria)))
     advance = task.progress("Cross-validating", len(folds))
     for seen, held in cross(folds):
         design = design_for(seen)
         for recipe, raw in unseen.items():
             raw[held] = logits(design.matrix[held], CLASSIFIERS[recipe](design, seen, task, folds)[0])
+        if criteria := _criteria(design, seen, task, folds):
+            rated[held] = criteria.scores(design.matrix[held])
         advance(len(held))
     # Reviewed texts were picked for being hard, so they teach the classifiers but do not judge them.
     truth, fair = examples.truth[rows], {recipe: raw[rows] for recipe, raw in unseen.items()}
@@ -91,6 +105,8 @@ def train(task: Task) -> HeldOut:
 
     design = design_for(np.arange(len(folds)))
     arrays, importances = CLASSIFIERS[recipe](design, np.arange(len(folds)), task, folds)
+    if criteria := _criteria(design, np.arange(len(folds)), task, folds):
+        criteria.save(task.folder)
     if recipe == "ordinal":
         arrays["bias"] += offsets
     temperature = fit_temperature(LEVEL_SCALE, fair[recipe], truth)
@@ -106,10 +122,11 @@ def train(task: Task) -> HeldOut:
     arrays |= {f"{name}_idf": idf for name, idf in design.idf.items()}
     save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, task.folder / "model.safetensors")
     (task.folder / "config.json").write_text(json.dumps(config, indent=1))
-    method = _METHODS[recipe] + (f", and layer {base['layer']} of the base." if base else ".")
+    method = _METHODS[recipe] + (", and the mean states of the base." if base else ".")
     table = {name: {key: round(float(value), 4) for key, value in scores.items()} for name, scores in compared.items()}
     shown = Checkpoint(base["name"], base["revision"]).public_name if base else None
-    return HeldOut(rows, fair[recipe] / temperature, method, loading("features"), shown, {"recipes": table})
+    raw, usage = fair[recipe] / temperature, loading("features")
+    return HeldOut(rows, raw, method, usage, shown, {"recipes": table}, rated[rows] if criteria else None)
 
 
 def designer(texts: list[str], states: Numbers | None) -> Callable[[Places], Design]:
@@ -140,16 +157,19 @@ def designer(texts: list[str], states: Numbers | None) -> Callable[[Places], Des
 
 
 def _ordinal(design: Design, rows: Places, task: Task, folds: Places) -> Fitted:
-    features, blocks = design.matrix[rows], design.block_of_column
-    spread = features.std(axis=0)
-    scale = np.where(np.isin(blocks, list(TERMS)), 1, np.divide(1, spread, np.zeros_like(spread), where=spread > 1e-6))
-    for name in design.blocks:
-        scale[blocks == name] *= np.sqrt(_SHARES[name] / (np.square(spread * scale)[blocks == name].sum() or 1))
+    features, blocks, scale = design.matrix[rows], design.block_of_column, design.scale(rows)
     line = fit_line(features * scale, task.examples.targets[rows], folds[rows])
     # Minus half the squared distance between the score and each level, less what all levels have in common.
     levels, weight = np.arange(len(LEVELS)), line.weight * scale
     arrays = {"weight": np.outer(levels, weight), "bias": levels * line.bias - levels**2 / 2}
     return arrays, _effects(features, weight[None], blocks)
+
+
+def _criteria(design: Design, rows: Places, task: Task, folds: Places) -> Criteria | None:
+    if not (names := task.criteria):
+        return None
+    ratings = ratings_of(task.examples, names)[rows]
+    return fit_criteria(names, design.matrix[rows], design.scale(rows), ratings, folds[rows])
 
 
 def _logistic(design: Design, rows: Places, task: Task, folds: Places) -> Fitted:
@@ -208,27 +228,26 @@ def _named(importances: Numbers, design: Design) -> dict[str, float]:
 
 def _encoder_states(task: Task) -> tuple[dict[str, Any] | None, Numbers | None]:
     options, texts = task.options, task.examples.texts
-    if not options.base:
+    if (options.base or "").lower() == _NO_BASE:
         if options.layer is not None:
-            raise ConfigError("layer goes with base.")
+            raise ConfigError("layer needs a base.")
         return None, None
     from cefrflow.engine.self_check import load_proven
     from cefrflow.engine.weights import read_config
 
-    base = Checkpoint.locate(options.base)
-    # Two thirds of the way up, states say most about form. Later ones turn to the pretraining task.
-    layer = round(read_config(base).num_hidden_layers * 2 / 3) if options.layer is None else options.layer
+    base = Checkpoint.locate(options.base or _DEFAULT_BASE)
+    layers = usual_layers(read_config(base)) if options.layer is None else [options.layer]
     settings = Features(model=base.name)
     engine = load_proven(
-        lambda hardware: open_encoder(base, layer, settings, hardware), options.device, options.precision
+        lambda hardware: open_encoder(base, layers, settings, hardware), options.device, options.precision
     )
     advance, found = task.progress("Reading the texts", len(texts)), []
-    for states, _ in whole_essays(engine, texts):
-        found.append(states)
-        advance(len(states))
+    for some in batched(texts, essays_at_a_time(engine), strict=False):
+        found.append(whole_essays(engine, some)[0])
+        advance(len(some))
     if not np.isfinite(every := np.concatenate(found)).all():
         raise ModelError(f"{base.name} gives values that are not finite. Choose another base.")
-    return {"name": base.name, "revision": base.revision, "layer": layer}, every
+    return {"name": base.name, "revision": base.revision, "layer": layers[-1], "earlier_layers": layers[:-1]}, every
 
 
-TRAINER = Trainer(train, LEVEL_SCALE, {"base", "frozen", "recipe", "layer"}, RECIPES)
+TRAINER = Trainer(train, LEVEL_SCALE, {"base", "frozen", "recipe", "layer", "criteria", "by"}, RECIPES)

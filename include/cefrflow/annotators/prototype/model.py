@@ -3,6 +3,8 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from torch.nn.functional import normalize
 from transformers import AutoConfig
 
 from cefrflow import samples
+from cefrflow.annotators.prototype.answers import by_sentence
 from cefrflow.annotators.prototype.settings import Prototype
 from cefrflow.engine.engine import Engine
 from cefrflow.engine.hardware import Hardware
@@ -23,6 +26,7 @@ from cefrflow.grading.levels import LEVELS
 from cefrflow.grading.scales import softmax
 from cefrflow.models.annotator import Checkpoints, Raw
 from cefrflow.models.grader import expected_level
+from cefrflow.models.loaded import Inputs, Scores
 from cefrflow.models.pooled import Model
 
 FORMAT_VERSION = 2
@@ -74,6 +78,10 @@ class PrototypeModel(Model):
         order = _stated(annotator.prototype_order, config.get("prototype_order"))
         self.prototypes = self._choose(engine, layouts, order).clone()  # or it would be a view of the file
         self.require_same_grades(engine, self.head)
+
+    def score_usable(self, inputs: Inputs, *, in_floats: bool) -> Iterator[Scores]:
+        score = partial(super().score_usable, in_floats=in_floats)
+        return score(inputs) if self.is_given_sentences else by_sentence(inputs, score)
 
     def head(self, pooled: Raw) -> Raw:
         return self._logits(pooled, self.prototypes)

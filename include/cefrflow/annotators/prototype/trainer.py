@@ -111,14 +111,14 @@ class _Training:
         (folder / "config.json").write_text(json.dumps(config, indent=2))
 
     def _choose_layer(self) -> int:
-        """Of the upper half, the one whose untuned states predict the labels best."""
+        """From a third of the way up, the one whose untuned states predict the labels best."""
         examples, options, depth = self.task.examples, self.task.options, self.engine.backbone.depth
         if options.layer is not None and not 0 < abs(options.layer) <= depth:
             raise ConfigError(f"layer is {options.layer}, but this model's layers are 1 to {depth}.")
         if options.layer is not None or options.recipe == "published" or not self.engine.backbone.blocks:
             layers = [max(1, (options.layer or -2) % (depth + 1))]
         else:
-            layers = list(range((depth + 1) // 2, max(depth, 2)))
+            layers = list(range(max(1, round(depth / 3)), max(depth, 2)))
         self.sample = sample_of(self.task, _SAMPLE)
         reader = Tuner(self.engine, self.ids, 0, self.hardware)
         by_layer = reader.layers(self.sample, layers, self.task.progress("Reading the texts", len(self.sample)))
@@ -132,6 +132,6 @@ class _Training:
 TRAINER = Trainer(
     train,
     LEVEL_SCALE,
-    {"base", "frozen", "recipe", "layer", "blocks", "epochs", "learning_rate", "prototypes"},
+    {"base", "frozen", "recipe", "layer", "blocks", "epochs", "learning_rate", "prototypes", "by"},
     ("ordinal", "published"),
 )

@@ -50,7 +50,9 @@ class LabelledVectors(Examples):
         return self.tokens
 
 
-def read_vectors(origins: Sequence[Origin], layout: LabelledLayout, scale: Scale, _kind: str) -> LabelledVectors:
+def read_vectors(
+    origins: Sequence[Origin], layout: LabelledLayout, scale: Scale, _kind: str, _also: Sequence[str] = ()
+) -> LabelledVectors:
     label, labels = layout.label_column or "cefr_level", parse_labels(layout.labels)
     frames = [frame for origin in origins for frame in _frames(origin)]
     made_by = {found for origin in origins for found in _provenance(origin)}

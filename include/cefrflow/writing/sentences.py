@@ -4,10 +4,13 @@ import re
 from functools import cache
 from typing import NamedTuple
 
+from cefrflow.writing.word_classes import classes_for
+
 # A run of white space is one stop, or each of its line ends would look through the rest of it.
 _STOP = re.compile(r"""(?<![.!?…])[.!?…]+["”’»')\]]*|\n\s*""")
 _NEXT = re.compile(r"\s*(\S)")
 _LAST_WORD = re.compile(r"(?<![\w.])[\w.]*$")
+MAY_BE_SEVERAL = r"[.!?…\n][^\w.!?…\n]*\w"
 _NOTHING = "(?!)"
 _MONTHS = "januar|jänner|februar|märz|april|mai|juni|juli|august|september|oktober|november|dezember"
 
@@ -70,6 +73,14 @@ def sentence_spans(text: str, language: str = "sv") -> list[tuple[int, int]]:
             spans[-1:] = [(spans[-1][0] if spans else first, last)]
         start = end
     return spans
+
+
+def sentences_of(text: str) -> list[str]:
+    """By the rules of the language that it seems to be in."""
+    if not _compiled(MAY_BE_SEVERAL).search(text):
+        return [text]
+    language = classes_for(text.lower().split()).language
+    return [text[start:end] for start, end in sentence_spans(text, language)]
 
 
 def _ends_sentence(text: str, stop: re.Match[str], rules: _Rules) -> bool:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cefrflow.sources.sentences import _STOP, LANGUAGES, sentence_spans
+from cefrflow.writing.sentences import _STOP, LANGUAGES, sentence_spans
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""Fifteen measures of a German essay. Saved models depend on their order and their definitions."""
+"""Fifteen measures of an essay. The connectors are German.
+
+Saved models depend on their order and their definitions.
+"""
 
 import math
 import re
