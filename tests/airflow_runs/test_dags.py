@@ -153,7 +153,14 @@ def test_the_training_dag_makes_a_calibrated_model_that_a_pipeline_then_uses(pro
     rows = [{"svar": row["text"], "label": row["label"]} for row in samples.read("swedish")]
     write(project.folder / "labelled/a.csv", rows)
     Home(project.config).prepare()
-    form = {"kind": "features", "sources": ["labelled"], "text_column": "svar", "name": "mine", "push": "lab/mine"}
+    form = {
+        "kind": "features",
+        "base": "none",
+        "sources": ["labelled"],
+        "text_column": "svar",
+        "name": "mine",
+        "push": "lab/mine",
+    }
     state, loaded = in_airflow(
         project,
         f"""

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import zipfile
 from importlib.metadata import version
 
@@ -163,6 +164,7 @@ def test_a_mistake_is_a_message_and_status_1(tmp_path):
 def test_the_demo_leaves_four_datasets_that_load(tmp_path, load_dataset):
     said = cefrflow("demo", cwd=tmp_path).stdout
     assert "mechanics only" in said
+    assert re.search(r"(?s)grammar +vocabulary.* scrambled +True.*2026-09 +4 +0.*2026-12 +4 +1 ", said)
     assert "init my-corpus" in said.splitlines()[-1]
     folders = {path.name: path for path in (tmp_path / "cefrflow-demo/datasets").iterdir()}
     band, vectors, sentences = (
@@ -173,7 +175,7 @@ def test_the_demo_leaves_four_datasets_that_load(tmp_path, load_dataset):
     assert {name: len(rows) for name, rows in datasets.items()} == {
         "gemma_vectors": 120,
         "swedish_sentences": 30,
-        "ielts_essays": 8,
+        "ielts_essays": 9,
         "german_essays": 10,
     }
     truth = {row["text"]: row["label"] for row in samples.read("swedish")}

@@ -16,6 +16,7 @@ from cefrflow.training.conformal import fit_calibration
 from cefrflow.training.existing_models import calibrate
 from cefrflow.training.train import train
 from support.project import write
+from support.training import NO_BASE
 
 SWEDISH = samples.read("swedish")
 
@@ -122,7 +123,7 @@ def test_band_calibration_scales_sigma_and_leaves_mu(band, tmp_path):
 @pytest.mark.usefixtures("quick")
 def test_only_a_fair_sample_counts_toward_the_fewest_labels(tmp_path):
     seen = write(tmp_path / "seen.csv", SWEDISH[::2])
-    annotator = configure("features", model=train("features", [seen], tmp_path / "model").folder)
+    annotator = configure("features", model=train("features", [seen], tmp_path / "model", NO_BASE).folder)
     reviewed = [{"text": row["text"], "reviewed_label": row["label"]} for row in SWEDISH[1::2]]
     for rows, said in [
         (SWEDISH[1:60:2], "30 labels are too few"),
@@ -135,6 +136,6 @@ def test_only_a_fair_sample_counts_toward_the_fewest_labels(tmp_path):
     assert calibrate(annotator, [samples.path("swedish")]).fitted.labels == 60
     with pytest.raises(ModelError, match="not a calibration"):
         calibrate(annotator, [samples.path("swedish")], seen)
-    mixed = train("features", [seen, write(tmp_path / "b.csv", reviewed)], tmp_path / "mixed")
+    mixed = train("features", [seen, write(tmp_path / "b.csv", reviewed)], tmp_path / "mixed", NO_BASE)
     assert (mixed.examples, json.loads((mixed.folder / "calibration.json").read_text())["labels"]) == (120, 60)
-    assert train("features", [tmp_path / "b.csv"], tmp_path / "unfair").evaluation == {}
+    assert train("features", [tmp_path / "b.csv"], tmp_path / "unfair", NO_BASE).evaluation == {}

@@ -16,6 +16,7 @@ from cefrflow.training.metrics import Trial, with_intervals
 from cefrflow.training.pushing import push
 from cefrflow.training.train import train
 from support.project import write
+from support.training import NO_BASE
 
 SWEDISH = samples.read("swedish")
 
@@ -23,7 +24,7 @@ SWEDISH = samples.read("swedish")
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
-    return train("features", [write(folder / "a.csv", SWEDISH[::2])], folder / "model").folder
+    return train("features", [write(folder / "a.csv", SWEDISH[::2])], folder / "model", NO_BASE).folder
 
 
 def test_scores_are_those_of_the_published_columns_by_scikit_learn(model, tmp_path):

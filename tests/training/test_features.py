@@ -16,6 +16,7 @@ from cefrflow.training.train import train
 from cefrflow.writing.measures import measures
 from support import plain
 from support.project import write
+from support.training import NO_BASE
 
 GERMAN = samples.read("german")
 TEXTS, LABELS = [row["text"] for row in GERMAN], [row["label"] for row in GERMAN]
@@ -49,7 +50,7 @@ def test_the_fifteen_measures():
 
 @pytest.mark.parametrize("recipe", [None, *RECIPES])
 def test_each_recipe_learns_and_the_default_is_the_winner(tmp_path, recipe):
-    result = train("features", [samples.path("german")], tmp_path / "model", Options(recipe=recipe))
+    result = train("features", [samples.path("german")], tmp_path / "model", Options(base="none", recipe=recipe))
     compared = result.evaluation["recipes"]
     winner = max(compared, key=lambda name: compared[name]["weighted_f1"] + compared[name]["qwk"])
     assert json.loads((result.folder / "config.json").read_text())["recipe"] == (recipe or winner)
@@ -87,19 +88,21 @@ def test_a_base_reads_long_essays_whole(tmp_path, bert):
     table = model.annotate([long])
     assert table["flags"].to_pylist() == [[]]
     assert table["tokens"][0].as_py() > len(plain.AutoTokenizer.from_pretrained(bert)(long).input_ids) > 300
-    ((states, _),) = whole_essays(model.engine, ["Hallo.", long, long[:-1] + "?"])
-    np.testing.assert_allclose(states[0], plain.vectors(bert, ["Hallo."], layer=3)[0], atol=1e-4)
+    states, _ = whole_essays(model.engine, ["Hallo.", long, long[:-1] + "?"])
+    np.testing.assert_allclose(
+        states[0], np.hstack([plain.vectors(bert, ["Hallo."], layer)[0] for layer in (2, 3, 4)]), atol=1e-4
+    )
     assert np.abs(states[1] - states[2]).max() > 1e-4
 
 
 def test_a_folder_that_cannot_be_loaded_names_the_fix(tmp_path, prototype):
     """Nothing in the folder depends on scikit-learn's version, so only these cases are left."""
-    folder = train("features", [samples.path("german")], tmp_path / "model").folder
+    folder = train("features", [samples.path("german")], tmp_path / "model", NO_BASE).folder
     (folder / "model.safetensors").write_bytes(b"half")
     with pytest.raises(ModelError, match="train it again"):
         cefrflow.load("features", folder)
     config = folder / "config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"cefrflow_format": 2}))
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"cefrflow_format": 3}))
     with pytest.raises(ModelError, match="Upgrade cefrflow"):
         cefrflow.load("features", folder)
     with pytest.raises(ModelError, match="not a features model"):
@@ -113,7 +116,7 @@ def test_reviewed_texts_choose_neither_the_recipe_nor_the_temperature(tmp_path, 
     monkeypatch.setattr(features, "fit_temperature", lambda _scale, raw, _truth: fitted_on.append(len(raw)) or 1.0)
     hard = [{"text": row["text"], "reviewed_label": "C2"} for row in samples.read("swedish")[:30]]
     origins = [samples.path("german"), write(tmp_path / "reviewed.csv", hard)]
-    result = train("features", origins, tmp_path / "model")
+    result = train("features", origins, tmp_path / "model", NO_BASE)
     recipe = json.loads((result.folder / "config.json").read_text())["recipe"]
     assert result.evaluation["recipes"][recipe]["qwk"] == result.evaluation["overall"]["qwk"]["value"]
     assert (result.examples, fitted_on) == (70, [40])

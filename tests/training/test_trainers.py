@@ -117,7 +117,7 @@ def test_other_families_can_be_fine_tuned(tmp_path, family):
 @pytest.mark.parametrize("kind", ["prototype", "band", "features"])
 def test_a_seed_repeats_a_run_to_the_byte(tmp_path, bert, qwen, kind):
     rows, base = (MARKED[:20], qwen) if kind == "band" else (ENDS[::2], bert)
-    options = {"recipe": "forest"} if kind == "features" else {"base": str(base), "epochs": 1}
+    options = {"base": "none", "recipe": "forest"} if kind == "features" else {"base": str(base), "epochs": 1}
     folders = [
         trained(tmp_path, kind, rows, name, seed=seed, **options).folder
         for name, seed in zip("abc", (1, 1, 2), strict=True)

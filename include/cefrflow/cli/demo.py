@@ -20,13 +20,15 @@ _GRADERS = {
     "swedish": ("prototype", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"),
     "english": ("prototype", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"),
     "ielts": ("band", "HuggingFaceTB/SmolLM2-135M-Instruct"),
-    "german": ("features", None),
+    "german": ("features", "none"),
 }
+_CRITERIA = {"german": "grammar,vocabulary"}
 _HELD_BACK = 4  # every fourth sample is graded, and the rest are trained on
 
 
 def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("cefrflow-demo")) -> None:
     """Run the real DAGs on bundled samples, with small open models."""
+    from cefrflow.cli.demo_results import as_a_term, show_results
     from cefrflow.config.loading import load_config
     from cefrflow.runner.in_process import local_airflow
     from cefrflow.training.options import Options
@@ -37,18 +39,21 @@ def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("cefrflow-dem
     _write_rows(folder / "inbox/english/samples.jsonl", samples.read("english"))
     for name, (kind, base) in _GRADERS.items():
         rows = samples.read(name)
-        _write_rows(folder / f"inbox/{name}/samples.jsonl", rows[::_HELD_BACK])
+        _write_rows(
+            folder / f"inbox/{name}/samples.jsonl", (as_a_term if name == "ielts" else list)(rows[::_HELD_BACK])
+        )
         if not (folder / "models" / name).exists():
             with TemporaryDirectory() as scratch, progress_bar(f"Training {kind}") as progress:
                 labelled = Path(scratch, "labelled.jsonl")
                 _write_rows(labelled, [row for number, row in enumerate(rows) if number % _HELD_BACK])
-                options = Options(base=base, frozen=True)
+                options = Options(base=base, frozen=True, criteria=_CRITERIA.get(name))
                 trained = train(kind, [labelled], folder / "models" / name, options, progress=progress)
             say(f"Trained {kind} on {trained.examples} samples. Its card is {trained.folder / 'README.md'}.")
     say()
     with local_airflow(config) as airflow:
         for name in load_config(config).pipelines:
             run_and_report(airflow, name, {})
+    show_results(load_config(config))
     report(output=folder / "report.html", config=config)
 
     command = "cefrflow" if which("cefrflow") == sys.argv[0] else shlex.quote(sys.argv[0])

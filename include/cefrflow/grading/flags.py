@@ -13,6 +13,7 @@ SCRAMBLED = "scrambled"
 REPEATED = "repeated"
 COPIES_QUESTION = "copies_question"
 OFF_TOPIC = "off_topic"
+NO_ATTEMPT = [SCRAMBLED, REPEATED, COPIES_QUESTION, OFF_TOPIC]
 
 # With one of these, a text has no result.
 EMPTY = "empty"

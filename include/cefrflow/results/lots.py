@@ -21,6 +21,8 @@ from cefrflow.store.spool import Spool
 from cefrflow.store.table import Table
 
 _GRADED = pl.Schema({"grade": pl.String, "span": pl.Int32, "needs_review": pl.Boolean, "doubt": pl.Float64})
+_IS_NO_ATTEMPT = pl.col("text_flags").str.contains_any(flags.NO_ATTEMPT)
+_FIRST_IN_THE_QUEUE = 100.0  # more doubt than any scale allows
 _OTHER_BYTES = 250  # of a published row's ids, names and grades
 
 
@@ -53,6 +55,7 @@ class Doubted(BaseModel):
     high: str
     chances: list[float]  # of each grade on the scale
     flags: list[str]
+    criteria: dict[str, float] | None = None
 
 
 class CountedLots(NamedTuple):
@@ -85,7 +88,8 @@ def count_lots(
     for some in rows:
         _count_current(lots, some if grader else _with_labels(branch.annotator, some))
         if grader:
-            candidates = some.filter(IS_CURRENT, pl.col("doubt") >= least_doubt).with_columns(is_in_other_lots=False)
+            urged = some.with_columns(pl.col("doubt") + _FIRST_IN_THE_QUEUE * _IS_NO_ATTEMPT, is_in_other_lots=False)
+            candidates = urged.filter(IS_CURRENT, pl.col("doubt") >= least_doubt)
             doubted = _most_doubted(pl.concat([doubted, candidates]), most_doubted)
     for some in settled(rows):
         _count_settled(lots, some)
@@ -154,7 +158,7 @@ def _add(lots: dict[int, Lot], texts: pl.DataFrame, **sums: pl.Expr) -> None:
 
 def _described(grader: Grader, snapshot: Snapshot, doubted: pl.DataFrame) -> list[Doubted]:
     texts = Spool([doubted.select("input", "id", "wording", "lot", "doubt", "text_flags", "is_in_other_lots")])
-    rows = snapshot.with_results(texts, ["tokens", "flags", "raw"]).collect().with_columns(WITH_TEXT_FLAGS)
+    rows = snapshot.with_results(texts, ["tokens", "flags", "raw", "criteria"]).collect().with_columns(WITH_TEXT_FLAGS)
     chances = pl.Series("chances", grader.scale.probabilities(raw_of(rows), grader.temperature).round(3))
     return [
         Doubted(**row)

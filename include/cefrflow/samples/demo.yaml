@@ -13,6 +13,7 @@ pipelines:
     publish: {folder: datasets/swedish_sentences}
   ielts_essays:
     sources: [{path: inbox/ielts, name: model-written samples}]
+    columns: {learner: learner, date: date}
     annotators:
       band: {kind: band, model: ./models/ielts}
       vectors: {kind: vectors, model: HuggingFaceTB/SmolLM2-135M-Instruct}

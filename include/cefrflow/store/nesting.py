@@ -19,7 +19,7 @@ def rebuilt(sentences: pl.DataFrame, *by: str) -> pl.DataFrame:
     spaced = pl.when(follows_a_stop).then(text.str.pad_start(width)).otherwise(text.str.pad_start(width, "\n"))
     others = pl.exclude(*by, "text", "start", "end", "sentences").first()
     answers = rows.with_columns(spaced).group_by(by).agg(others, text.str.join(""), SENTENCES)
-    return answers.with_columns(text_hash=hashes(answers["text"]))
+    return answers.with_columns(text_hash=hashes(answers["text"]), attempt=pl.lit(None, pl.String))
 
 
 def file_rows(pages: pl.DataFrame, column: str = "rows") -> pl.DataFrame:

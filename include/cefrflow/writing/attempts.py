@@ -11,7 +11,7 @@ from itertools import pairwise
 from cefrflow.grading import flags
 from cefrflow.writing.word_classes import WordClasses, classes_for
 
-_TOKEN = re.compile(r"[^\W_]+|[.,!?]")
+_TOKEN = re.compile(r"[^\W_]+|[.,!?]")  # punctuation parts words that would clash
 _FEWEST_WORDS = 20
 # A learner makes about this share of the clashes that chance would.
 _CLASHES_IN_WRITING, _LEAST_ODDS = 0.15, 5
@@ -19,7 +19,7 @@ _REPEATED_RUN, _MOST_REPEATED = 8, 0.15
 _COPIED_RUN, _MOST_COPIED = 5, 0.4
 _STEM = 5
 # A title, or a few lines in answer to a question, says too little of the subject.
-_FEWEST_ASKED, _FEWEST_ON_A_TOPIC, _LEAST_OVERLAP = 5, 50, 0.12
+_FEWEST_ASKED, _FEWEST_ON_A_TOPIC, _LEAST_OVERLAP = 5, 100, 0.12
 
 
 def attempt_flags(text: str, question: str | None) -> list[str]:

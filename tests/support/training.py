@@ -1,0 +1,3 @@
+from cefrflow.training.options import Options
+
+NO_BASE = Options(base="none")
