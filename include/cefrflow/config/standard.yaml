@@ -39,7 +39,7 @@ pipelines:
     # publish: {repo: my-org/ielts-bands}
 
   # A CEFR level for each German essay. It has no published model, so train one on essays that have a level:
-  #   cefrflow train features labelled.xlsx --base google-bert/bert-base-german-cased -o models/german
+  #   cefrflow train features labelled.xlsx -o models/german
   german_essays:
     enabled: false
     sources:

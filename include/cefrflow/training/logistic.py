@@ -20,7 +20,7 @@ def fit_logistic(
     bias[levels] = 0
     if len(levels) > 1:
         scaled = (features - centre.astype(np.float32)) / spread.astype(np.float32)
-        model = LogisticRegression(C=strength, class_weight="balanced", max_iter=1000).fit(scaled, truth)
+        model = LogisticRegression(alpha=1 / strength, class_weight="balanced", max_iter=1000).fit(scaled, truth)
         fitted = levels[-len(model.coef_) :]  # of two levels, only the second has weights
         weight[fitted] = model.coef_ / spread
         bias[fitted] = model.intercept_ - weight[fitted] @ centre

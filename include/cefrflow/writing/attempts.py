@@ -19,7 +19,8 @@ _REPEATED_RUN, _MOST_REPEATED = 8, 0.15
 _COPIED_RUN, _MOST_COPIED = 5, 0.4
 _STEM = 5
 # A title, or a few lines in answer to a question, says too little of the subject.
-_FEWEST_ASKED, _FEWEST_ON_A_TOPIC, _LEAST_OVERLAP = 5, 100, 0.12
+_LONGEST_TITLE, _FEWEST_STEMS, _FEWEST_ON_A_TOPIC = 8, 4, 100
+_LEAST_OVERLAP = 0.12
 
 
 def attempt_flags(text: str, question: str | None) -> list[str]:
@@ -50,15 +51,15 @@ def _share_repeated(words: list[str]) -> float:
 
 
 def _share_copied(words: list[str], asked: list[str]) -> float:
-    given = set(_runs(asked, _COPIED_RUN))
-    runs = _runs(words, _COPIED_RUN) if given else []
+    length = min(_COPIED_RUN, len(asked))
+    given, runs = set(_runs(asked, length)), _runs(words, length)
     return sum(map(given.__contains__, runs)) / max(1, len(runs))
 
 
 def _is_off_topic(words: list[str], asked: list[str], classes: WordClasses) -> bool:
     """By the cosine between the question's stems and the roots of their counts in the essay."""
     own, wanted = (_stems(each, classes) for each in (words, asked))
-    if len(wanted) < _FEWEST_ASKED or classes_for(asked) is not classes:
+    if len(asked) <= _LONGEST_TITLE or len(wanted) < _FEWEST_STEMS or classes_for(asked) is not classes:
         return False
     return sum(math.sqrt(own[stem]) for stem in wanted) < _LEAST_OVERLAP * math.sqrt(len(wanted) * own.total())
 

@@ -1,4 +1,4 @@
-"""CEFR levels for German essays, from measures of the text and, if it was trained with one, an encoder's states."""
+"""CEFR levels for German essays, from measures of the text and, unless it has none, an encoder's states."""
 
 from dataclasses import dataclass
 from typing import ClassVar
