@@ -53,7 +53,9 @@ def test_band_on_an_encoder_reads_a_long_essay_whole(tmp_path, bert):
     long = " ".join(row["text"] for row in samples.read("swedish"))
     table = cefrflow.load("band", folder, precision="fp32").annotate([f"{long} aaaa", f"{long} zzzz"])
     assert (table["flags"].to_pylist(), table["tokens"][0].as_py() > 2000) == ([[], []], True)
-    assert table["mu"][0] != table["mu"][1]
+    assert (
+        3 < table["mu"][0].as_py() != table["mu"][1].as_py() < 9
+    )  # though it is a hundred times any that it was taught
     with pytest.raises(ConfigError, match="is on an encoder"):
         cefrflow.load("band", folder, endpoint="http://127.0.0.1:1/v1")
 

@@ -13,6 +13,7 @@ from cefrflow.errors import ModelError
 from cefrflow.grading.scales import Numbers
 from cefrflow.hub.checkpoints import Checkpoint
 
+FORMAT_VERSION = 1
 _NAMES_FILE, _LINES_FILE = "criteria.json", "criteria.npz"
 
 
@@ -34,7 +35,7 @@ class Criteria:
             raise ModelError(f"{_LINES_FILE} of {model.name} is damaged. Fetch the model again.") from error
 
     def save(self, folder: Path) -> None:
-        (folder / _NAMES_FILE).write_text(json.dumps({"names": list(self.names)}))
+        (folder / _NAMES_FILE).write_text(json.dumps({"cefrflow_format": FORMAT_VERSION, "names": list(self.names)}))
         np.savez(folder / _LINES_FILE, weight=self.weight, bias=self.bias, bounds=self.bounds)
 
     def scores(self, features: Numbers) -> Numbers:
@@ -48,5 +49,7 @@ class Criteria:
 
 
 def own_criteria(model: Checkpoint) -> list[str]:
-    has_any = (model.folder(weights=False) / _NAMES_FILE).exists()
-    return list(model.json(_NAMES_FILE, "names")["names"]) if has_any else []
+    if not (model.folder(weights=False) / _NAMES_FILE).exists():
+        return []
+    model.require_format(saved := model.json(_NAMES_FILE, "names"), FORMAT_VERSION)
+    return list(saved["names"])

@@ -27,12 +27,18 @@ TEST_TEXT = "Das ist ein Test."
 class EssayModel(Loaded):
     engine: "Engine | None"
     fewest_words: int
+    # The least and the most of each measure in training. A line that went on past them would grade by length alone.
+    bounds: Sequence[Sequence[float]] | None = None
 
     @abstractmethod
     def head(self, features: Numbers) -> Raw: ...
 
     def features(self, texts: Sequence[str], states: Numbers | None) -> Numbers:
-        return np.hstack([measured(texts), *([] if states is None else [states])])
+        numbers = measured(texts).clip(*np.array(self.bounds or (-np.inf, np.inf), np.float32))
+        return np.hstack([numbers, *self.terms(texts), *([] if states is None else [states])])
+
+    def terms(self, texts: Sequence[str]) -> list[Numbers]:
+        return []
 
     def score_usable(self, inputs: Inputs, *, in_floats: bool) -> Iterator[Scores]:
         for rows in batched(inputs, essays_at_a_time(self.engine)):
@@ -63,6 +69,10 @@ def usual_layers(config: "PreTrainedConfig") -> list[int]:
 
 def measured(texts: Sequence[str]) -> Numbers:
     return np.array([list(measures(text).values()) for text in texts], np.float32)
+
+
+def bounds_of(numbers: Numbers) -> list[list[float]]:
+    return [numbers.min(axis=0).tolist(), numbers.max(axis=0).tolist()]
 
 
 def essays_at_a_time(engine: "Engine | None") -> int:

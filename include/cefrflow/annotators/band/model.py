@@ -93,6 +93,7 @@ class OnAnEncoder(EssayModel):
         if annotator.endpoint:
             raise ConfigError(f"{adapter.name} is on an encoder, and endpoint is for a causal model. Remove it.")
         self.annotator, self.criteria, head_weights = annotator, Criteria.of(adapter), _read_head(adapter)
+        self.bounds = meta.get("bounds")
         recipe = essay_recipe(checkpoints["base"], annotator.max_tokens, meta["layers"], adapter)
         self.engine = Engine(recipe, hardware, annotator.batch_tokens, annotator.compile)
         self._head = _Head(adapter, head_weights, measured([TEST_TEXT]).size + self.engine.width, meta["temperature"])

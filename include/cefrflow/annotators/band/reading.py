@@ -17,7 +17,7 @@ from cefrflow.engine.self_check import load_proven
 from cefrflow.engine.weights import read_config, skeleton
 from cefrflow.grading.scales import Numbers, Places
 from cefrflow.hub.checkpoints import Checkpoint
-from cefrflow.models.essays import measured, over_windows, usual_layers
+from cefrflow.models.essays import bounds_of, measured, over_windows, usual_layers
 from cefrflow.training.progress import Advance
 from cefrflow.training.ridge import evening
 from cefrflow.training.task import Task
@@ -79,9 +79,10 @@ class _WholeReading(Reading):
         blocks = options.blocks or (layers[-1] if is_tuned else 0)
         # What the blocks below the tuned ones give is kept for one layer only.
         layers = [layer for layer in layers if not blocks or layer >= layers[-1] - blocks]
-        self.meta = {"cefrflow_format": FORMAT_VERSION, "instruct": "", "layers": layers}
+        measures = measured(texts)
+        self.meta = {"cefrflow_format": FORMAT_VERSION, "instruct": "", "layers": layers, "bounds": bounds_of(measures)}
         engine = _engine(essay_recipe(base, MAX_TOKENS, layers), task)
-        self._take(engine, engine.tokenizer.windows(texts), torch.from_numpy(measured(texts)), blocks)
+        self._take(engine, engine.tokenizer.windows(texts), torch.from_numpy(measures), blocks)
 
     def scale(self, features: Tensor) -> Numbers:
         measures, states = np.hsplit(features.numpy(), [self._measures.shape[1]])

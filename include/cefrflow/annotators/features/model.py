@@ -14,7 +14,7 @@ from cefrflow.grading.levels import LEVELS
 from cefrflow.grading.scales import Numbers
 from cefrflow.models.annotator import Checkpoints
 from cefrflow.models.criteria import Criteria
-from cefrflow.models.essays import TEST_TEXT, EssayModel, measured
+from cefrflow.models.essays import TEST_TEXT, EssayModel
 
 if TYPE_CHECKING:
     from cefrflow.engine.engine import Engine
@@ -66,7 +66,7 @@ class FeaturesModel(EssayModel):
         folder.require_format(config, FORMAT_VERSION)
         self._temperature = config["temperature"]
         self._counters = {name: CountVectorizer(vocabulary=own, **TERMS[name]) for name, own in config["terms"].items()}
-        self.criteria = Criteria.of(folder)
+        self.criteria, self.bounds = Criteria.of(folder), config.get("bounds")
         if base := config.get("base"):
             layers = [*base.get("earlier_layers", ()), base["layer"]]
             self.engine = open_encoder(checkpoints["base"], layers, annotator, hardware)
@@ -79,9 +79,8 @@ class FeaturesModel(EssayModel):
             ) from error
         self.check_engine()
 
-    def features(self, texts: Sequence[str], states: Numbers | None) -> Numbers:
-        terms = (tf_idf(own.transform(texts), self._arrays[f"{name}_idf"]) for name, own in self._counters.items())
-        return np.hstack([measured(texts), *terms, *([] if states is None else [states])])
+    def terms(self, texts: Sequence[str]) -> list[Numbers]:
+        return [tf_idf(own.transform(texts), self._arrays[f"{name}_idf"]) for name, own in self._counters.items()]
 
     def head(self, features: Numbers) -> Numbers:
         return np.asarray(logits(features, self._arrays) / self._temperature)

@@ -25,7 +25,7 @@ from cefrflow.grading.levels import LEVELS
 from cefrflow.grading.scales import LEVEL_SCALE, Numbers, Places
 from cefrflow.hub.checkpoints import Checkpoint
 from cefrflow.models.criteria import Criteria
-from cefrflow.models.essays import essays_at_a_time, measured, usual_layers, whole_essays
+from cefrflow.models.essays import bounds_of, essays_at_a_time, measured, usual_layers, whole_essays
 from cefrflow.pseudonyms.vocabulary import name_test
 from cefrflow.training.boundaries import with_offsets
 from cefrflow.training.conformal import fit_temperature
@@ -117,6 +117,7 @@ def train(task: Task) -> HeldOut:
         "temperature": temperature,
         "base": base,
         "importances": _named(importances, design),
+        "bounds": bounds_of(design.blocks["measures"]),
         "terms": design.terms,
     }
     arrays |= {f"{name}_idf": idf for name, idf in design.idf.items()}
