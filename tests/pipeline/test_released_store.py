@@ -117,11 +117,12 @@ def test_an_upgrade_that_is_killed_anywhere_loses_nothing(project, released, spl
             assert project.store
         was_killed = next(remaining) < -1
         project.run()
-        assert (project.rows(), project.computed, (project.folder / "data/nightly/texts").exists()) == (
-            before,
-            0,
-            False,
-        )
+        # Only an answer of several sentences that was graded as one is graded again.
+        after, again = project.rows(), [row["id"] for row in before if row["text"] == f"{COLD} {HOME}"]
+        same = [{name: row[name] for name in before[0]} for row in after if row["id"] not in again]
+        assert same == [row for row in before if row["id"] not in again]
+        assert (len(after), project.computed) == (len(before), int(not split))
+        assert not (project.folder / "data/nightly/texts").exists()
         if not was_killed:
             break
     assert (writes > 10, "B2" in {row["reviewed_label"] for row in before}) == (True, True)

@@ -76,8 +76,8 @@ def test_a_review_outlives_a_model_change_but_does_not_apply_to_an_edit(school):
 def test_labelled_texts_have_either_label(school):
     review(school, HOME, "B1")
     found = labelled_texts(school.pipeline, LEVEL_SCALE)
-    assert found.schema == dict.fromkeys(["text", "question", "learner", "label", "reviewed_label"], pl.String)
-    assert found.drop("learner").rows() == [(HOME, None, None, "B1"), (DOG, None, "a2+", None)]
+    assert found.schema == dict.fromkeys(["text", "question", "learner", "label", "reviewed_label", "kept"], pl.String)
+    assert found.drop("learner", "kept").rows() == [(HOME, None, None, "B1"), (DOG, None, "a2+", None)]
     assert found["learner"].to_list() == [learner for _, learner in school.stored("id", "learner")[:2]]
 
 

@@ -79,6 +79,15 @@ def test_prototypes_learn_and_the_folder_stands_alone(tmp_path, bert, options):
     assert "C1" not in table["level"].to_pylist()
 
 
+def test_tuning_that_does_harm_is_undone(tmp_path, bert, monkeypatch):
+    monkeypatch.setattr("cefrflow.annotators.prototype.trainer._LEARNING_RATE", 0.5)
+    kept, frozen = (
+        trained(tmp_path, "prototype", ENDS[::2], str(each), base=str(bert), frozen=each) for each in (False, True)
+    )
+    assert len({(each.folder / "model.safetensors").read_bytes() for each in (kept, frozen)}) == 1
+    assert "none was tuned" in (kept.folder / "README.md").read_text()
+
+
 @pytest.mark.parametrize("options", [{"frozen": True}, {"blocks": 1}, {"blocks": 4, "recipe": "published"}], ids=str)
 def test_a_band_model_learns_and_loads_by_the_card_s_method(tmp_path, qwen, options):
     result = trained(tmp_path, "band", MARKED, base=str(qwen), **options)
@@ -152,7 +161,12 @@ def test_bad_training_input_is_refused_and_leaves_no_folder(tmp_path, bert):
     with pytest.raises(InputError, match="at least 10 different texts"):
         train("features", [write(tmp_path / "b.csv", ENDS[::8])], out)
     with pytest.raises(InputError, match="from 2 learners"):
-        train("features", [write(tmp_path / "c.csv", [row | {"Student": row["label"]} for row in ENDS])], out)
+        train(
+            "features",
+            [write(tmp_path / "c.csv", [row | {"Student": row["label"]} for row in ENDS])],
+            out,
+            Options(base="none"),
+        )
     with pytest.raises(ModelError, match="no model folder"):
         train("prototype", [good], out, Options(base="./none"))
     with pytest.raises(ConfigError, match="exists already"):

@@ -15,7 +15,7 @@ from cefrflow.engine.hardware import Hardware
 from cefrflow.engine.recipe import Recipe
 from cefrflow.errors import ConfigError
 from cefrflow.grading.levels import LEVELS
-from cefrflow.grading.scales import LEVEL_SCALE, Places
+from cefrflow.grading.scales import LEVEL_SCALE, Numbers, Places
 from cefrflow.hub.checkpoints import Checkpoint
 from cefrflow.training.boundaries import with_offsets
 from cefrflow.training.conformal import fit_temperature
@@ -33,13 +33,25 @@ _SAMPLE = 2000
 
 def train(task: Task) -> HeldOut:
     examples, training = task.examples, _Training(task)
-    rows, raw, head = run_trials(task, training.folds, training.fit, training.logits, is_cheap=training.tuner.is_cheap)
+    rows, raw, head = training.trials()
+    if training.may_stay_frozen and len(rows):
+        # On a few hundred texts, tuning does harm about as often as good.
+        frozen = training.untuned_misses[rows]
+        if np.square(frozen).sum() < np.square(_scores(raw) - examples.targets[rows]).sum():
+            training.freeze()
+            rows, raw, head = training.trials()
     offsets = np.zeros(len(LEVELS))
     if isinstance(head, OrdinalHead):
         offsets, raw = with_offsets(raw, examples.truth[rows], examples.truth, training.folds[rows])
     temperature = fit_temperature(LEVEL_SCALE, raw, examples.truth[rows])
     training.save(head, offsets / temperature, head.temperature / temperature)
     return HeldOut(rows, raw / temperature, training.describe(head), loading("prototype"), training.base_name)
+
+
+def _scores(logits: Numbers) -> Numbers:
+    """Where on the line an ordinal head put each text: the top of the parabola through its logits."""
+    curve, slope, _ = np.polyfit(range(len(LEVELS)), logits.T, 2)
+    return np.asarray(-slope / (2 * curve))
 
 
 class _Training:
@@ -63,11 +75,28 @@ class _Training:
         self.tuned = [parameter for block in self.tuner.blocks for parameter in block.parameters()]
         self.pretrained = [parameter.detach().to("cpu", copy=True) for parameter in self.tuned]
 
+    @property
+    def may_stay_frozen(self) -> bool:
+        """Whether the choice is ours, and every text has been read untuned."""
+        options, is_all_read = self.task.options, len(self.sample) == len(self.ids)
+        is_asked = options.frozen or options.blocks or options.epochs or options.learning_rate
+        return is_all_read and not is_asked and options.recipe != "published"
+
+    def trials(self) -> tuple[Places, Numbers, Head]:
+        return run_trials(self.task, self.folds, self.fit, self.logits, is_cheap=not self.tuned or self.tuner.is_cheap)
+
+    def freeze(self) -> None:
+        self._restore()
+        self.tuned, self.pretrained = [], []
+
+    def _restore(self) -> None:
+        for parameter, pretrained in zip(self.tuned, self.pretrained, strict=True):
+            parameter.data.copy_(pretrained)
+
     def fit(self, rows: Places, stage: str) -> Head:
         """From the pretrained weights, which it leaves tuned."""
         examples, options = self.task.examples, self.task.options
-        for parameter, pretrained in zip(self.tuned, self.pretrained, strict=True):
-            parameter.data.copy_(pretrained)
+        self._restore()
         sample = rows[np.isin(rows, self.sample)]
         head = (PublishedHead if options.recipe == "published" else OrdinalHead)(
             examples, self.folds, options.prototypes or 3
@@ -122,11 +151,10 @@ class _Training:
         self.sample = sample_of(self.task, _SAMPLE)
         reader = Tuner(self.engine, self.ids, 0, self.hardware)
         by_layer = reader.layers(self.sample, layers, self.task.progress("Reading the texts", len(self.sample)))
-        errors = [
-            line_across(states, examples.targets[self.sample], self.folds[self.sample])[1].error for states in by_layer
-        ]
-        self.untuned = by_layer[int(np.argmin(errors))].clone()
-        return layers[int(np.argmin(errors))]
+        lines = [line_across(states, examples.targets[self.sample], self.folds[self.sample])[1] for states in by_layer]
+        best = int(np.argmin([line.error for line in lines]))
+        self.untuned, self.untuned_misses = by_layer[best].clone(), lines[best].misses
+        return layers[best]
 
 
 TRAINER = Trainer(
