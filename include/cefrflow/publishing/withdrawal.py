@@ -59,16 +59,16 @@ class Finder:
         paths = sorted(path for path in copy.head.paths if path.endswith(".parquet"))
         shortened = {note.partition(" ")[2] for note in self.cuts.difference(dealt_with)}
         gone = self.gone.union(*(rows.filter(reason=ERASED_REASON)["document_id"] for rows in self._recorded))
-        erased, others = [], Spool()
+        erased, others = Spool(), Spool()
         for rows in strangers(copy, paths, self._held, shortened):
             is_erased = are_erased(rows, self._corpus.erasures, gone, shortened)
-            erased.append(rows.filter(is_erased).select("path", "id", "document_id"))
+            erased.add(rows.filter(is_erased).select("path", "id", "document_id"))
             others.add(rows.filter(~is_erased, pl.col("path").is_in(copy.head.our_files)).drop("text"))
         unknown = others.join(self._held, ["document_id"], "anti").join(self._recorded, ["document_id"], "anti")
         # Under another store's ids, equal words are all that there is to go by.
         if writer_of(self.store, copy.head) is Writer.ANOTHER_STORE:
             unknown = without_heirs(unknown, self._held)
-        return Search(pl.concat(erased), unknown.height)
+        return Search(erased.collect(), unknown.height)
 
     @cached_property
     def _held(self) -> Spool:
