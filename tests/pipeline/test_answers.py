@@ -30,7 +30,7 @@ def test_several_sentences_are_graded_each_and_a_sentence_s_calibration_is_not_t
     *each, whole = model.annotate([*some, " ".join(some)]).to_pylist()
     tokens = [row["tokens"] for row in each]
     assert (whole["tokens"], whole["flags"]) == (sum(tokens), [])
-    mean = np.average([row["expected_level"] for row in each], weights=tokens)
+    mean = np.mean([row["expected_level"] for row in each])
     assert whole["expected_level"] == pytest.approx(mean, abs=0.1)
     for combined in (False, True):
         fitted = Calibration(kind="prototype", labels=99, temperature=2, reach=0.5, review_above=1, combined=combined)

@@ -17,7 +17,7 @@ _PLACES = np.arange(len(LEVELS))
 
 @dataclass(frozen=True)
 class Profiles:
-    """Of some answers, with each sentence weighed by its tokens."""
+    """Of some answers. Long sentences count no more than others, since weak writers' run on."""
 
     mean: Numbers
     spread: Numbers
@@ -27,21 +27,22 @@ class Profiles:
     @classmethod
     def of(cls, levels: Numbers, tokens: Numbers, answers: Places) -> Self:
         """`answers` numbers each sentence's answer, from 0."""
-        total = np.bincount(answers, tokens)
-        mean = np.bincount(answers, tokens * levels) / total
-        spread = np.sqrt(np.bincount(answers, tokens * (levels - mean[answers]) ** 2) / total)
-        return cls(mean, spread, total, np.bincount(answers))
+        is_read = tokens > 0
+        count = np.bincount(answers, is_read)
+        mean = np.bincount(answers, is_read * levels) / count
+        spread = np.sqrt(np.bincount(answers, is_read * (levels - mean[answers]) ** 2) / count)
+        return cls(mean, spread, np.bincount(answers, tokens), count)
 
     @property
     def design(self) -> Numbers:
-        return np.stack([self.mean, self.spread, np.log(self.tokens), np.ones(len(self.mean))], axis=1)
+        return np.stack([self.mean, self.spread, *np.log([self.tokens, self.sentences]), np.ones(len(self.mean))], axis=1)
 
 
 @dataclass(frozen=True)
 class Combination:
     """Unless it was fitted, it takes the mean. That is too low for a good answer, which has easy sentences too."""
 
-    weights: tuple[float, ...] = (1, 0, 0, 0)
+    weights: tuple[float, ...] = (1, 0, 0, 0, 0)
     error: float = _UNFITTED_ERROR
     fitted: Calibration | None = None
 

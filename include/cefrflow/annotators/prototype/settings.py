@@ -29,7 +29,7 @@ class Prototype(LevelGrader):
     method = (
         "An encoder's hidden states are averaged over the sentence's tokens and L2-normalised. The cosines between "
         "that vector and each level's prototypes, times a temperature, go through a softmax. A text of several "
-        "sentences gets the mean of their levels, weighted by length. Under 8 tokens a sentence is flagged `too_short`."
+        "sentences gets the mean of their levels. Under 8 tokens a sentence is flagged `too_short`."
     )
 
     model: str = "fffffwl/swe-cefr-sp"
