@@ -1,5 +1,6 @@
 """`cefrflow demo`: the real DAGs on bundled samples."""
 
+import gc
 import json
 import shlex
 import sys
@@ -53,6 +54,7 @@ def demo(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("cefrflow-dem
     with local_airflow(config) as airflow:
         for name in load_config(config).pipelines:
             run_and_report(airflow, name, {})
+    gc.unfreeze()  # or Triton, which training has loaded here, would report its objects as leaks at exit
     show_results(load_config(config))
     report(output=folder / "report.html", config=config)
 

@@ -35,7 +35,9 @@ class Profiles:
 
     @property
     def design(self) -> Numbers:
-        return np.stack([self.mean, self.spread, *np.log([self.tokens, self.sentences]), np.ones(len(self.mean))], axis=1)
+        return np.stack(
+            [self.mean, self.spread, *np.log([self.tokens, self.sentences]), np.ones(len(self.mean))], axis=1
+        )
 
 
 @dataclass(frozen=True)
