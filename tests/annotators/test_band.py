@@ -19,6 +19,7 @@ def graded(folder, essays, **settings):
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.05)])
+@pytest.mark.slow
 def test_it_agrees_with_the_card_alone_and_in_a_batch(band, qwen, essays, precision, tolerance):
     """The pooled token is each essay's own last one, though its id is the pad id."""
     texts, questions = [*essays[0], "Short.", "essay " * 900], [*essays[1], "", "Why?"]

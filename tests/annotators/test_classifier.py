@@ -31,6 +31,7 @@ MODERN = ENCODER | {"bos_token_id": 1, "eos_token_id": 2, "cls_token_id": 1, "se
         ("modernbert", MODERN | {"classifier_pooling": "mean"}, "Transformers' blocks"),
     ],
 )
+@pytest.mark.slow
 def test_each_family_agrees_with_transformers(tmp_path, sentences, family, shape, runner):
     folder = tiny_models.save_classifier(tmp_path, family, **shape)
     expected = plain.classified(folder, sentences)
@@ -68,6 +69,7 @@ def test_an_encoder_with_no_trained_head_is_refused(tmp_path):
         cefrflow.load("classifier", tmp_path)
 
 
+@pytest.mark.slow
 def test_it_is_calibrated_evaluated_and_reviewed_like_any_grader(tmp_path):
     folder, labelled = tiny_models.save_classifier(tmp_path / "model", "bert", **ENCODER), samples.path("swedish")
     command("calibrate", "classifier", labelled, "--model", folder)

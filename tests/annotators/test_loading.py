@@ -114,6 +114,7 @@ for kind, folder in zip(["vectors", "prototype", "band"], sys.argv[1:]):
 
 
 @pytest.mark.parametrize("kind", ["vectors", "prototype", "features"])
+@pytest.mark.slow
 def test_overwriting_a_loaded_model_s_files_changes_no_result(kind, gemma, prototype, sentences, tmp_path):
     folder = tmp_path / "model"
     if kind == "features":

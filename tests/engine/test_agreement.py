@@ -44,6 +44,7 @@ def assert_agree(ours, theirs, precision):
 
 
 @pytest.mark.parametrize("model_type", sorted(PACKED | OTHER_ARCHITECTURES))
+@pytest.mark.slow
 def test_every_architecture_agrees_at_its_last_and_an_inner_layer(tmp_path, sentences, model_type, caplog):
     folder = tiny_models.save_model(tmp_path, model_type, **(PACKED | OTHER_ARCHITECTURES)[model_type])
     for layer in (-1, 2):
@@ -55,6 +56,7 @@ def test_every_architecture_agrees_at_its_last_and_an_inner_layer(tmp_path, sent
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("layer", [0, 1, 3, 4, -2])
+@pytest.mark.slow
 def test_a_layer_is_that_entry_of_hidden_states(gemma, sentences, layer, precision):
     """The last entry is after the final norm, and no other is."""
     ours = vectors(gemma, sentences, layer=layer, precision=precision)

@@ -68,6 +68,7 @@ def test_a_product_does_not_saturate_on_a_cpu_without_vnni():
 
 
 @pytest.mark.parametrize("name", ["bert", "qwen"])
+@pytest.mark.slow
 def test_vectors_agree_and_do_not_depend_on_the_job(lenient, request, sentences, essays, name, monkeypatch):
     monkeypatch.setattr(cpu, "MOST_REUSED_BYTES", 100_000)  # as for a wide model, whose MLP takes a batch in parts
     folder, texts = request.getfixturevalue(name), [*sentences, *essays[0][:2]]
@@ -93,6 +94,7 @@ def test_close_calls_are_redone_in_floating_point(lenient, request, kind, senten
     assert np.isnan(ours[-1]).all()
 
 
+@pytest.mark.slow
 def test_features_runs_its_encoder_in_int8(lenient, bert, tmp_path):
     folder = train("features", [samples.path("german")], tmp_path / "model", Options(base=str(bert))).folder
     texts, model = [row["text"] for row in samples.read("german")], in_int8("features", folder)

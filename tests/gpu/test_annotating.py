@@ -21,6 +21,7 @@ def texts(sentences, essays):
 @pytest.mark.parametrize(
     ("name", "runner"), [("bert", "flash attention"), ("qwen", "flash attention"), ("gemma", "FlexAttention")]
 )
+@pytest.mark.slow
 def test_each_model_gets_its_kernel_and_agrees(gpu, request, texts, name, runner):
     folder = request.getfixturevalue(name)
     model = cefrflow.load("vectors", folder, max_tokens=1000)

@@ -44,6 +44,7 @@ def uncapped(query, key, value, _score_mod, *arguments, **named):
     ("name", "kernel", "fault"),
     [("bert", "flash", missing), ("qwen", "flash", wrong_on_long_texts), ("gemma", "flex", uncapped)],
 )
+@pytest.mark.slow
 def test_a_kernel_that_fails_or_disagrees_at_load_gives_way(pretend, request, sentences, caplog, name, kernel, fault):
     folder = request.getfixturevalue(name)
     setattr(pretend, kernel, fault)

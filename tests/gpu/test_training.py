@@ -27,6 +27,7 @@ def tuned(folder, texts, pooling, batch_tokens, watch=lambda: None):
 
 
 @pytest.mark.parametrize(("name", "pooling"), [("bert", "mean"), ("qwen", "last")])
+@pytest.mark.slow
 def test_a_seed_decides_the_result_whether_or_not_blocks_are_recomputed(
     gpu, request, sentences, monkeypatch, name, pooling
 ):

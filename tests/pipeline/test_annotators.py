@@ -45,6 +45,7 @@ def sentence_id(project, text):
 
 
 @pytest.mark.parametrize("on_the_hub", [False, True])
+@pytest.mark.slow
 def test_the_configs_load_by_name_and_join(school, load_dataset, on_the_hub, request):
     if on_the_hub:
         request.getfixturevalue("hub")
@@ -63,6 +64,7 @@ def test_the_configs_load_by_name_and_join(school, load_dataset, on_the_hub, req
     assert (school.run()["commit"], school.computed) == (None, 0)
 
 
+@pytest.mark.slow
 def test_adding_an_annotator_computes_and_uploads_only_its_rows_and_needs_no_source(school, annotators):
     school.configure(annotators={"gemma": annotators["gemma"]}).run()
     (school.inbox / "a.csv").unlink()
@@ -79,6 +81,7 @@ def test_adding_an_annotator_computes_and_uploads_only_its_rows_and_needs_no_sou
     }
 
 
+@pytest.mark.slow
 def test_the_one_annotator_keeps_its_files_and_loads_unnamed_if_it_is_called_default(project, annotators, load_dataset):
     project.write("a.csv", [HOME])
     project.run()
@@ -88,6 +91,7 @@ def test_the_one_annotator_keeps_its_files_and_loads_unnamed_if_it_is_called_def
     assert list(load_dataset(project.dataset)["text"]) == [HOME]
 
 
+@pytest.mark.slow
 def test_changing_split_needs_no_source_and_the_old_rows_stay_until_the_new_are_done(project):
     file = project.write("a.csv", [{"text": f"{HOME} {DOG}", "level": "B1"}])
     project.configure(split="sentences").run()
@@ -100,6 +104,7 @@ def test_changing_split_needs_no_source_and_the_old_rows_stay_until_the_new_are_
     assert (project.column(), project.computed) == ([HOME, DOG], 0)
 
 
+@pytest.mark.slow
 def test_one_that_is_behind_or_broken_holds_back_only_its_own_config(school):
     school.run()
     before = school.rows("band")
@@ -120,6 +125,7 @@ def test_one_that_is_behind_or_broken_holds_back_only_its_own_config(school):
 
 
 @pytest.mark.parametrize("is_held_back", [False, True])
+@pytest.mark.slow
 def test_an_erased_sentence_is_cut_from_the_answer_and_from_every_config(school, is_held_back):
     school.run()
     vectors = {row["id"]: row["hidden_vector"] for row in school.rows("gemma")}
@@ -141,6 +147,7 @@ def test_an_erased_sentence_is_cut_from_the_answer_and_from_every_config(school,
     assert (school.run()["commit"], anywhere_under(school.folder / "data", "Tallv")) == (None, [])
 
 
+@pytest.mark.slow
 def test_a_restored_store_cuts_a_sentence_that_was_erased_since(school):
     school.configure(publish={"folder": "out"}).run()
     shutil.copytree(school.folder / "data", school.folder / "backup")
@@ -153,6 +160,7 @@ def test_a_restored_store_cuts_a_sentence_that_was_erased_since(school):
     )
 
 
+@pytest.mark.slow
 def test_a_mass_removal_stops_each_config_that_would_have_it(school):
     many = [ANSWERS[1] | {"text": f"Svar {number}."} for number in range(12)]
     school.configure(sources=[{"path": "inbox", "mirror": True}]).write("a.csv", many)
@@ -163,6 +171,7 @@ def test_a_mass_removal_stops_each_config_that_would_have_it(school):
     assert [len(school.rows(name)) for name in CONFIGS] == [12] * 3
 
 
+@pytest.mark.slow
 def test_reviews_on_two_scales_stand_side_by_side(school, annotators):
     school.configure(annotators=annotators | {"levels": annotators["sentences"] | {"split": "none"}}).run()
     for name, label in (("band", "5.5"), ("levels", "B2"), ("levels", None), ("levels", "C1")):
@@ -171,6 +180,7 @@ def test_reviews_on_two_scales_stand_side_by_side(school, annotators):
     assert [school.rows(name)[-1]["reviewed_label"] for name in ("band", "levels", "sentences")] == [5.5, "C1", None]
 
 
+@pytest.mark.slow
 def test_the_commands_and_the_report_name_each_annotator(school, tmp_path):
     school.run()
     assert all(f"  {name}\n    model" in school.command("status") for name in CONFIGS)
@@ -181,6 +191,7 @@ def test_the_commands_and_the_report_name_each_annotator(school, tmp_path):
     assert all(words in (tmp_path / "report.html").read_text() for words in ("band: Bands by day", "<td>gemma</td>"))
 
 
+@pytest.mark.slow
 def test_the_owner_s_lines_in_the_card_stay_with_their_config(school):
     school.run()
     card = school.dataset / "README.md"

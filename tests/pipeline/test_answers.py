@@ -38,6 +38,7 @@ def test_several_sentences_are_graded_each_and_a_sentence_s_calibration_is_not_t
         assert model.annotate([some[0], " ".join(some)])["calibrated"].to_pylist() == [not combined, combined]
 
 
+@pytest.mark.slow
 def test_a_row_made_by_split_is_not_split_again_nor_mistaken_for_the_same_words_whole(project):
     text, own = "Ich wohne seit dem 3. Mai here in the town and it is good.", project.settings["annotator"]
     project.configure(language="de", annotators={"split": own | {"split": "sentences"}, "whole": own})
@@ -49,6 +50,7 @@ def test_a_row_made_by_split_is_not_split_again_nor_mistaken_for_the_same_words_
     assert project.compute() == []
 
 
+@pytest.mark.slow
 def test_an_answer_s_level_is_fitted_once_there_are_labels_enough(project):
     """Longer answers are better, whatever their sentences are."""
     chance = Random(0)
@@ -104,6 +106,7 @@ def test_a_learner_s_range_narrows_and_noise_is_seldom_called_a_change():
     assert (month(9, 4.5).trend_since(month(9)), month(9, 1.5).trend_since(month(9))) == ("up", "down")
 
 
+@pytest.mark.slow
 def test_a_flagged_essay_needs_review_first_and_stays_out_of_its_learner_s_band(project, band):
     rows = [
         {"question": row["question"], "text": row["text"], "elev": "Åsa Zetterlund", "dag": f"2026-0{1 + n // 3}-10"}

@@ -15,6 +15,7 @@ MIRRORING = [{"path": "inbox", "mirror": True}]
 
 
 @pytest.mark.parametrize("columns", [{}, {"id": "nr"}])
+@pytest.mark.slow
 def test_another_time_zone_moves_a_text_s_day_and_not_its_id(project, columns):
     export = [{"nr": 1, "text": A, "dag": "2026-03-01T23:30:00Z"}, {"nr": 2, "text": B, "dag": "2026-03-01T12:00:00Z"}]
     first = project.configure(columns=columns | {"date": "dag"}).write("a.csv", export)
@@ -29,6 +30,7 @@ def test_another_time_zone_moves_a_text_s_day_and_not_its_id(project, columns):
 
 @pytest.mark.parametrize("columns", [{"learner": "elev"}, {"id": "nr"}])
 @pytest.mark.parametrize("name", ["2026-03-01/a.csv", "2026-04-01/b.csv"])
+@pytest.mark.slow
 def test_a_text_that_gets_a_new_id_keeps_its_day_label_and_review(project, columns, name):
     project.configure(sources=[{"path": "inbox/{day}"}])
     export = [{"nr": 1, "text": A, "elev": "Sara"}, {"nr": 2, "text": B, "elev": "Omar"}]
@@ -47,6 +49,7 @@ def test_a_text_that_gets_a_new_id_keeps_its_day_label_and_review(project, colum
 
 
 @pytest.mark.parametrize(("mirror", "name"), [(False, "a.csv"), (True, "a.csv"), (True, "b.csv")])
+@pytest.mark.slow
 def test_one_date_in_another_order_changes_no_earlier_row(project, mirror, name):
     project.configure(columns={"date": "dag"}, sources=[{"path": "inbox", "mirror": mirror}])
     content = f"text,dag\n{A},31/01/2026\n{B},01/02/2026\n"
@@ -61,6 +64,7 @@ def test_one_date_in_another_order_changes_no_earlier_row(project, mirror, name)
 
 
 @pytest.mark.parametrize("split", [None, "sentences"])
+@pytest.mark.slow
 def test_a_row_that_turns_bad_is_a_reject_and_its_text_stays_until_the_row_leaves(project, split):
     def export(*days):
         project.write("a.csv", [{"text": text, "dag": day} for text, day in zip([C, f"{A} {B}"], days, strict=False)])
@@ -73,6 +77,7 @@ def test_a_row_that_turns_bad_is_a_reject_and_its_text_stays_until_the_row_leave
     assert export("2026-03-01") == (C, 0)
 
 
+@pytest.mark.slow
 def test_naming_a_column_that_one_row_gets_wrong_does_not_remove_that_row(project):
     project.write("a.csv", [{"text": A, "dag": "2026-03-01"}, {"text": B, "dag": "i går"}])
     project.run()
@@ -80,6 +85,7 @@ def test_naming_a_column_that_one_row_gets_wrong_does_not_remove_that_row(projec
     assert (project.column(), len(project.rejects())) == ([A, B], 1)
 
 
+@pytest.mark.slow
 def test_each_kept_value_comes_from_the_newest_file_that_has_its_column(project):
     def kept():
         project.run()
@@ -96,6 +102,7 @@ def test_each_kept_value_comes_from_the_newest_file_that_has_its_column(project)
     assert kept() == ["B1", "sva", "7", "Lund"]
 
 
+@pytest.mark.slow
 def test_a_column_that_is_no_longer_published_leaves_even_a_dataset_that_is_held_back(project):
     first = project.configure(keep=["kurs", "email"]).write("a.csv", [{"text": A, "kurs": "sfi", "email": "s@b.se"}])
     project.run()
@@ -111,6 +118,7 @@ def test_a_column_that_is_no_longer_published_leaves_even_a_dataset_that_is_held
 
 
 @pytest.mark.parametrize("fault", [errno.EACCES, errno.EIO])
+@pytest.mark.slow
 def test_a_file_that_could_not_be_opened_is_tried_again_and_blocks_no_later_night(project, monkeypatch, fault):
     def refusing(fs, path, *arguments, read=LocalFileSystem.open, **options):
         if path.endswith("a.csv"):

@@ -25,6 +25,7 @@ def school(project):
     return project
 
 
+@pytest.mark.slow
 def test_a_learner_is_gone_from_every_file_and_stays_gone(school):
     orphan = school.folder / "data/nightly/answers/left-by-a-killed-writer.parquet"
     pq.write_table(school.store.answers().scan().collect().to_arrow(), orphan)
@@ -42,6 +43,7 @@ def test_a_learner_is_gone_from_every_file_and_stays_gone(school):
     assert anywhere_under(school.folder / "data", "Tallv") == []
 
 
+@pytest.mark.slow
 def test_earlier_versions_rejects_and_other_models_results_go_too(project):
     project.configure(columns={"id": "nr", "learner": "elev"})
     project.write("a.csv", [{"nr": 1, "elev": "Sara", "text": SECRET}])
@@ -54,6 +56,7 @@ def test_earlier_versions_rejects_and_other_models_results_go_too(project):
 
 
 @pytest.mark.parametrize("rest", ["", f" {OTHERS[0]}"])
+@pytest.mark.slow
 def test_one_sentence_can_be_erased_and_a_re_export_does_not_bring_it_back(project, rest):
     project.configure(split="sentences").write("a.csv", [SECRET + rest, OTHERS[1]])
     project.run()
@@ -71,6 +74,7 @@ def test_a_model_change_does_not_hold_it_up_even_if_the_model_is_missing(school)
     assert school.rows() == [row for row in before if row["text"] != SECRET]
 
 
+@pytest.mark.slow
 def test_the_gate_does_not_hold_it_up_and_nothing_else_slips_through(school):
     school.configure(sources=[{"path": "inbox", "mirror": True}]).run()
     school.write("a.csv", answers()[:1])

@@ -26,6 +26,7 @@ def class_work(**essays):
     return zipped({f"{name} Berg_10{len(name)}_assignsubmission_file/a.txt": text for name, text in essays.items()})
 
 
+@pytest.mark.slow
 def test_a_learner_in_a_path_can_be_forgotten_and_is_never_published(project):
     project.write("zips/week 1.zip", class_work(Åsa=A, Omar=B))
     project.write("zips/odd.zip", zipped({"stray.txt": "Vems är jag?"}))
@@ -68,6 +69,7 @@ def test_a_quotation_mark_that_comes_later_removes_no_row_above_it(project):
         assert (project.ingest()["removed"], project.stored()) == (0, texts)
 
 
+@pytest.mark.slow
 def test_a_wide_pattern_takes_in_no_store_or_dataset(project, prototype):
     other = Project(project.folder / "colleague", "prototype", prototype, publish={"folder": "out"})
     other.write("a.csv", [A])
@@ -81,6 +83,7 @@ def test_a_wide_pattern_takes_in_no_store_or_dataset(project, prototype):
     assert project.stored() == [A, B]
 
 
+@pytest.mark.slow
 def test_a_project_s_path_may_have_any_characters(tmp_path, prototype):
     project = Project(tmp_path / "SFI [höst] | 100% #1", "prototype", prototype, columns={"learner": "elev"})
     for name, text in (("Eva", A), ("Ali", B)):

@@ -94,6 +94,7 @@ def test_a_contested_id_rejects_the_newcomer_until_the_holder_leaves(project):
     assert project.rejects() == []
 
 
+@pytest.mark.slow
 def test_an_edit_replaces_all_sentences_at_once_and_they_inherit_no_label(project):
     project.configure(columns={"id": "nr", "date": "dag"}, split="sentences")
     answer = {"nr": 1, "dag": "2026-03-01", "level": "B1"}
@@ -111,6 +112,7 @@ def test_an_edit_replaces_all_sentences_at_once_and_they_inherit_no_label(projec
 
 
 @pytest.mark.parametrize(("mirror", "left"), [(False, [C, A, B]), (True, [A])])
+@pytest.mark.slow
 def test_what_leaves_a_source_is_removed_only_if_it_mirrors(project, mirror, left):
     project.configure(sources=[{"path": "inbox", "mirror": mirror}])
     project.write("a.csv", [A, B])
@@ -195,6 +197,7 @@ def test_lock_files_hidden_files_and_partial_downloads_are_passed_over(project):
 
 
 @pytest.mark.parametrize("cut", range(26, 62, 5))
+@pytest.mark.slow
 def test_a_stalled_copy_leaves_no_trace_once_it_completes(project, cut):
     whole = f"text\nHon är här.\n{C}\nVi åker på söndag.\n".encode()
     project.write("a.csv", whole[:cut])

@@ -245,6 +245,7 @@ def test_rows_missing_from_the_store_stop_the_publish(days):
         days.run()
 
 
+@pytest.mark.slow
 def test_a_shift_in_the_distribution_is_reported_and_noise_is_not(vector_project):
     def night(number, levels):
         rows = [{"text": f"{number} {row}", "level": levels[row % len(levels)]} for row in range(60)]
@@ -264,6 +265,7 @@ def test_a_large_shuffled_dataset_names_the_setting_that_makes_nights_cheap(vect
     assert [path.parent.name.isdigit() for path in vector_project.dataset.rglob("*.parquet")] == [True]
 
 
+@pytest.mark.slow
 def test_upkeep_compacts_and_changes_no_dataset(days):
     for day in ("2026-03-01", "2026-03-02", "2026-03-03"):
         days.write(f"{day}.csv", [{"text": f"Det är {day} i dag.", "dag": day}])

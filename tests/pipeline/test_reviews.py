@@ -57,6 +57,7 @@ def test_the_latest_review_counts_and_can_be_withdrawn(school):
     assert reviewed(school) == {HOME: "B1"}
 
 
+@pytest.mark.slow
 def test_a_review_outlives_a_model_change_but_does_not_apply_to_an_edit(school):
     shown = review_of(school, HOME, "C2")
     review(school, HOME, "B1")
@@ -94,6 +95,7 @@ def test_forget_erases_reviews_from_every_file(school):
         record_review(school.pipeline, late, "maja.lind")
 
 
+@pytest.mark.slow
 def test_upkeep_drops_a_review_with_its_text(school, monkeypatch):
     review(school, HOME, "B1")
     review(school, DOG, "B2")

@@ -22,6 +22,7 @@ def answers(numbers, day, edition=""):
     return [{"nr": n, "text": f"Mening {n % 40}{edition}. Slut {n % 3}.", "dag": f"2026-03-{day:02}"} for n in numbers]
 
 
+@pytest.mark.slow
 def test_a_night_reads_no_stored_answer_but_its_own(project, monkeypatch):
     project.configure(columns={"id": "nr", "date": "dag"}, split="sentences", language="sv")
     for day in (1, 2):

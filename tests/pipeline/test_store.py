@@ -90,6 +90,7 @@ def test_writers_of_the_state_lose_nothing_to_each_other(project):
 
 
 @pytest.mark.parametrize("hours", [-5, 5])
+@pytest.mark.slow
 def test_recomputing_does_not_depend_on_the_workers_clocks(project, monkeypatch, hours):
     project.write("a.csv", TEXTS)
     with monkeypatch.context() as wrong:

@@ -1,5 +1,6 @@
 """What an owner adds to the card stays."""
 
+import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,6 +26,7 @@ def header(card):
     return yaml.safe_load(card.split("---\n")[1])
 
 
+@pytest.mark.slow
 def test_the_owner_s_keys_and_sections_outlive_publishes_and_erasures(project, load_dataset):
     file = project.dataset / "README.md"
     project.configure(language="sv").write("a.csv", ["Hej på dig."])

@@ -32,6 +32,7 @@ def test_two_years_are_one_small_commit_and_a_night_uploads_about_what_it_added(
     assert len(load_dataset(REPO)) == 733
 
 
+@pytest.mark.slow
 def test_late_rows_of_a_finished_month_are_uploaded_alone_until_they_are_worth_a_merge(project):
     def night(count):
         project.write(f"{count}.csv", [{"text": f"{'Hej. ' * 20}{count}", "dag": "2026-03-31"}] * count)

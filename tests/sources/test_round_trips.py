@@ -10,6 +10,7 @@ from html import escape
 from unittest.mock import patch
 
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -97,6 +98,7 @@ def saved(draw, table):
 
 @settings(max_examples=EXAMPLES)
 @given(st.data(), tables(), st.sampled_from([1, 7, 10_000]))
+@pytest.mark.slow
 def test_a_table_reads_back_the_same_however_it_was_saved_and_cut_into_batches(data, table, batch):
     name, content = data.draw(saved(table))
     with (

@@ -27,6 +27,7 @@ def model(tmp_path_factory):
     return train("features", [write(folder / "a.csv", SWEDISH[::2])], folder / "model", NO_BASE).folder
 
 
+@pytest.mark.slow
 def test_scores_are_those_of_the_published_columns_by_scikit_learn(model, tmp_path):
     rows = SWEDISH[1::2] + SWEDISH[:1]
     arguments = ["features", write(tmp_path / "a.csv", rows), "--model", model, "--json", "-o", tmp_path / "out"]

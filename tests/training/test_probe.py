@@ -23,6 +23,7 @@ def linear(folder, width):
     return probe
 
 
+@pytest.mark.slow
 def test_a_probe_on_a_published_dataset_applies_to_raw_hidden_states(vector_project, gemma, tmp_path):
     rows = [row for row in samples.read("english") if row["label"] in ("A1", "C2")]
     vector_project.write("a.csv", [*rows, {"text": "No label.", "label": "NA"}])

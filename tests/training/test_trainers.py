@@ -45,6 +45,7 @@ def score(result, name):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_prototypes_learn_and_the_folder_stands_alone(tmp_path, bert, options):
     """B2 has one example, C1 none, and two rows have no usable label."""
     rows = [*ENDS, SWEDISH[60], {"text": "Hej.", "label": "NA"}, {"text": "Tja.", "label": ""}]
@@ -89,6 +90,7 @@ def test_tuning_that_does_harm_is_undone(tmp_path, bert, monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{"frozen": True}, {"blocks": 1}, {"blocks": 4, "recipe": "published"}], ids=str)
+@pytest.mark.slow
 def test_a_band_model_learns_and_loads_by_the_card_s_method(tmp_path, qwen, options):
     result = trained(tmp_path, "band", MARKED, base=str(qwen), **options)
     assert score(result, "mae") < 0.7  # any constant guess gives 1
@@ -124,6 +126,7 @@ def test_other_families_can_be_fine_tuned(tmp_path, family):
 
 
 @pytest.mark.parametrize("kind", ["prototype", "band", "features"])
+@pytest.mark.slow
 def test_a_seed_repeats_a_run_to_the_byte(tmp_path, bert, qwen, kind):
     rows, base = (MARKED[:20], qwen) if kind == "band" else (ENDS[::2], bert)
     options = {"base": "none", "recipe": "forest"} if kind == "features" else {"base": str(base), "epochs": 1}
