@@ -6,9 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from cefrflow.grading.scales import COVERAGE, Numbers
+from cefrflow.grading.scales import Numbers, Z
 
-Z = NormalDist().inv_cdf((1 + COVERAGE) / 2)
 # A model that misjudges a learner's style does so in all of their texts. This share of the variance is assumed.
 _SHARED = 0.2
 _CHANGE_Z = NormalDist().inv_cdf(0.975)

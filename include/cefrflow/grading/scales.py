@@ -16,6 +16,8 @@ Numbers = NDArray[Any]
 Places = NDArray[np.int64]  # on a scale, counting from 0
 # The share of true grades that low to high is meant to hold.
 COVERAGE = 0.9
+# How many standard deviations that is, on each side.
+Z = NormalDist().inv_cdf((1 + COVERAGE) / 2)
 
 
 @dataclass(frozen=True)
@@ -164,7 +166,7 @@ class _Bands(Scale):
 
     def _uncalibrated(self, raw: Numbers) -> Grades:
         (mu, sigma), top = raw.T, self.top(raw)
-        reach = NormalDist().inv_cdf((1 + COVERAGE) / 2) * sigma
+        reach = Z * sigma
         doubtful = (sigma > 1) | (top * self.step <= 4.5) | (top * self.step >= 8.5)
         return Grades(self.probabilities(raw), top, self._nearest(mu - reach), self._nearest(mu + reach), doubtful)
 

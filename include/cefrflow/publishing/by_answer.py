@@ -18,7 +18,7 @@ from cefrflow.models.grader import LevelGrader
 from cefrflow.models.roles import beside
 from cefrflow.publishing.disguise import Disguise
 from cefrflow.publishing.rows import dataset_tables
-from cefrflow.results.answers import DOCUMENT_COLUMNS, combination_for, with_document_levels, with_expected
+from cefrflow.results.answers import DOCUMENT_COLUMNS, combination_for, graded_sentences, with_document_levels
 from cefrflow.results.pin import pin_model
 from cefrflow.results.snapshot import Snapshot, settled
 from cefrflow.store.spool import Spool, in_order
@@ -55,9 +55,7 @@ def combined_answers(corpus: Corpus, branch: Branch) -> Spool:
     if not isinstance(branch.annotator, LevelGrader):
         raise ConfigError(f"{branch.annotator.kind} gives sentences no levels, so it has none for their answers.")
     snapshot = Snapshot.of(corpus, branch, pin_model(branch, corpus.store).fingerprint)
-    found = snapshot.with_results(
-        snapshot.texts(_EVERY), ["tokens", "raw"], lambda some: with_expected(some).drop("raw")
-    )
+    found = graded_sentences(snapshot, _EVERY)
     sentences = with_document_levels(settled(found).filter(~pl.col("failed")), combination_for(snapshot))
     # A spool may part an answer's sentences.
     levels = Spool(

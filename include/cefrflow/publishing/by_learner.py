@@ -13,8 +13,8 @@ from cefrflow.corpus.corpus import Corpus
 from cefrflow.corpus.learner_names import learner_names
 from cefrflow.corpus.texts import WORDING
 from cefrflow.errors import ConfigError, InputError
-from cefrflow.grading.progress import Estimate, Z
-from cefrflow.grading.scales import Scale, expected_place
+from cefrflow.grading.progress import Estimate
+from cefrflow.grading.scales import Scale, Z, expected_place
 from cefrflow.models.grader import Grader
 from cefrflow.publishing.by_answer import combined_answers
 from cefrflow.results.lots import grades_of

@@ -22,6 +22,11 @@ def with_expected(results: pl.DataFrame) -> pl.DataFrame:
     return results.with_columns(expected=pl.Series(places, dtype=pl.Float64))
 
 
+def graded_sentences(snapshot: Snapshot, where: pl.Expr) -> Spool:
+    """Of the answers that `where` chooses, with `expected` and `tokens`."""
+    return snapshot.with_results(snapshot.texts(where), ["tokens", "raw"], lambda some: with_expected(some).drop("raw"))
+
+
 def combination_for(snapshot: Snapshot) -> Combination:
     """Fitted to the first answers that came with a level, if there are enough."""
     table = snapshot.corpus.table
@@ -33,8 +38,7 @@ def combination_for(snapshot: Snapshot) -> Combination:
     truth = pl.col("label").replace_strict(places, default=None, return_dtype=pl.Int64).alias("truth")
     known = labelled.select("document_id", "arrival", truth).drop_nulls()
     chosen = known.bottom_k(_LABELS_USED[-1], by=["arrival", "document_id"]).collect(engine="streaming")
-    texts = snapshot.texts(IS_CURRENT & table.holding([chosen["document_id"]]))
-    rows = snapshot.with_results(texts, ["tokens", "raw"], lambda some: with_expected(some).drop("raw")).collect()
+    rows = graded_sentences(snapshot, IS_CURRENT & table.holding([chosen["document_id"]])).collect()
     rows = rows.filter(pl.col("computed_at").is_not_null().all().over("document_id"), ~pl.col("failed"))
     rows = rows.join(chosen, on="document_id").sort("arrival", "document_id", "input")
     rows = rows.with_columns(answer=pl.col("document_id").rle_id())

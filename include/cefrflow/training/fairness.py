@@ -9,7 +9,7 @@ import numpy as np
 
 from cefrflow.errors import InputError
 from cefrflow.grading.scales import Numbers, Places
-from cefrflow.training.metrics import Scores, Trial, resampled, with_intervals
+from cefrflow.training.metrics import Scores, Trial, intervals, resampled
 
 _MOST_GROUPS, _FEWEST_TO_JUDGE = 50, 20
 _FALSE_ALARMS = 0.05  # over the whole table
@@ -35,13 +35,12 @@ def by_group(trial: Trial, members: Numbers, learners: Places) -> dict[str, Any]
     needed = NormalDist().inv_cdf(1 - _FALSE_ALARMS / 2 / comparisons)
     for group in groups:
         inside, outside = members == group, (members != group) & (members != "")
-        scores = _scores(trial, inside, outside)
-        values, drawn = resampled(scores, learners)
+        values, drawn = resampled(_scores(trial, inside, outside), learners)
         beyond = None
         if min(len(set(learners[side])) for side in (inside, outside)) >= _FEWEST_TO_JUDGE:
             noise = dict(zip(values, np.nanstd(drawn, axis=0), strict=True))
             beyond = [name for name, gap in _COMPARED.items() if abs(values[gap]) > needed * noise[gap]]
-        found[group] = {"texts": int(inside.sum())} | with_intervals(scores, learners) | {"beyond_noise": beyond}
+        found[group] = {"texts": int(inside.sum())} | intervals(values, drawn) | {"beyond_noise": beyond}
     return found
 
 

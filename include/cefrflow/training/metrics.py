@@ -99,8 +99,11 @@ def resampled(scores: Callable[[Numbers], Scores], groups: Places) -> tuple[Scor
 
 
 def with_intervals(scores: Callable[[Numbers], Scores], groups: Places) -> dict[str, Interval]:
+    return intervals(*resampled(scores, groups))
+
+
+def intervals(values: Scores, drawn: Numbers) -> dict[str, Interval]:
     """95% intervals. The draws are centred on the score: in them a calibration error, for one, is always larger."""
-    values, drawn = resampled(scores, groups)
     centres = np.array(list(values.values()))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         low, middle, high = np.nanquantile(drawn, [0.025, 0.5, 0.975], axis=0)
