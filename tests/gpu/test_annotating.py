@@ -8,7 +8,10 @@ from transformers import AutoModel
 
 import cefrflow
 from cefrflow.engine import hardware
+from cefrflow.engine.engine import Engine
 from cefrflow.engine.hardware import Hardware
+from cefrflow.engine.recipe import Recipe
+from cefrflow.hub.checkpoints import Checkpoint
 from support import ROOT, plain, tiny_models
 
 
@@ -32,6 +35,14 @@ def test_each_model_gets_its_kernel_and_agrees(gpu, request, texts, name, runner
     for model.engine.batch_tokens in (4096, 300):
         assert plain.cosines(plain.matrix(model.annotate(texts)), expected).min() >= 0.999
     assert model.engine.runner.name == runner
+
+
+def test_several_layers_are_pooled_in_one_pass(gpu, bert, texts):
+    engine = Engine(Recipe(checkpoint=Checkpoint(str(bert)), layer=4, earlier=[2, 3]), Hardware.choose())
+    pooled = engine.pool(engine.tokenizer.encode(texts)[0])
+    for layer, own in zip((2, 3, 4), np.hsplit(pooled, 3), strict=True):
+        assert plain.cosines(own, plain.vectors(bert, texts, layer)).min() >= 0.999
+    assert engine.hardware.is_gpu
 
 
 def test_flash_attention_keeps_to_a_window(gpu, tmp_path, texts):

@@ -43,7 +43,9 @@ def test_a_seed_decides_the_result_whether_or_not_blocks_are_recomputed(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "base", "sample"), [("prototype", "bert", "swedish"), ("band", "qwen", "ielts")])
+@pytest.mark.parametrize(
+    ("kind", "base", "sample"), [("prototype", "bert", "swedish"), ("band", "qwen", "ielts"), ("band", "bert", "ielts")]
+)
 def test_a_model_trained_on_a_gpu_runs_there_and_on_a_cpu(gpu, request, tmp_path, kind, base, sample):
     trainers = pytest.importorskip("cefrflow.training.train", reason="needs the whole of cefrflow")
     from cefrflow import load, samples

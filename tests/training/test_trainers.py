@@ -185,3 +185,24 @@ def test_bad_training_input_is_refused_and_leaves_no_folder(tmp_path, bert):
         with pytest.raises(ConfigError, match=said):
             train(kind, [good], out, Options.given(options))
     assert not list(tmp_path.glob("out/*"))
+
+
+@pytest.mark.parametrize("options", [{"frozen": True}, {"blocks": 1, "epochs": 1}], ids=str)
+def test_answers_of_several_sentences_are_learnt_and_calibrated_as_they_are_graded(tmp_path, bert, options):
+    """Only the last sentence gives the level away."""
+    rows = [
+        {
+            "text": f"{row['text']} {SWEDISH[-1 - n]['text']} {'Ja ja ja!' if n % 2 else 'Vem då, vem?'}",
+            "label": "AB"[n % 2] + "1",
+        }
+        for n, row in enumerate(SWEDISH[60:])
+    ]
+    result = trained(tmp_path, "prototype", [*rows, *ENDS[:3]], base=str(bert), **options)
+    assert json.loads((result.folder / "calibration.json").read_text())["labels"] == len(rows)
+    graded = cefrflow.load("prototype", result.folder, precision="fp32").annotate(
+        [row["text"] for row in (*rows, ENDS[0])]
+    )
+    assert graded["calibrated"].to_pylist() == [True] * len(rows) + [False]
+    expected = graded["expected_level"].to_numpy()[:-1]
+    assert expected[1::2].mean() - expected[::2].mean() > 0.5
+    assert score(result, "spearman") > 0.6

@@ -29,7 +29,12 @@ def fit_temperature(scale: Scale, raw: Numbers, truth: Places) -> float:
     return math.exp(minimize_scalar(surprise, bounds=(near - 0.5, near + 0.5)).x)
 
 
-def fit_calibration(kind: str, scale: Scale, raw: Numbers, truth: Places) -> Calibration:
+def mostly(is_combined: Numbers) -> bool:
+    """Single sentences and combined ones err differently, so a calibration is for whichever there are more of."""
+    return bool(2 * is_combined.sum() > len(is_combined))
+
+
+def fit_calibration(kind: str, scale: Scale, raw: Numbers, truth: Places, *, combined: bool = False) -> Calibration:
     temperature = fit_temperature(scale, raw, truth)
     top = scale.top(raw)
     doubt, misses = expected_miss(scale.probabilities(raw, temperature), top), np.abs(top - truth)
@@ -42,4 +47,5 @@ def fit_calibration(kind: str, scale: Scale, raw: Numbers, truth: Places) -> Cal
         reach=conformal_reach(scale, raw, temperature, truth),
         review_above=review_above,
         doubt_predicts=bool(len(doubted) and doubted.mean() >= _LEAST_ERROR_RATIO * rest.mean()),
+        combined=combined,
     )

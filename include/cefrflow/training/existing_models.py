@@ -17,7 +17,7 @@ from cefrflow.models.criteria import own_criteria
 from cefrflow.models.grader import Grader
 from cefrflow.models.startup import load_model
 from cefrflow.training import evaluation
-from cefrflow.training.conformal import fit_calibration
+from cefrflow.training.conformal import fit_calibration, mostly
 from cefrflow.training.examples import Examples, Origin, read_examples
 from cefrflow.training.fairness import group_names
 from cefrflow.training.metrics import Trial
@@ -48,13 +48,9 @@ class _Graded:
     calibration: Calibration | None
 
     @property
-    def mostly_combined(self) -> bool:
-        return bool(2 * self.is_combined.sum() > len(self.rows))
-
-    @property
     def fitted(self) -> Calibration | None:
         """The calibration, if it is in force for most."""
-        return self.calibration if self.calibration and self.calibration.combined == self.mostly_combined else None
+        return self.calibration if self.calibration and self.calibration.combined == mostly(self.is_combined) else None
 
     def grades(self, scale: Scale) -> Grades:
         grades = scale.grades(self.raw, None)
@@ -91,19 +87,18 @@ def calibrate(
     left_out = {why: int(which.sum()) for why, which in unfit.items() if which.any()}
     _require_enough(len(rows), left_out)
     graded = _score(grader, checkpoints, examples, rows, progress)
-    # Single sentences and combined ones err differently, so it is for whichever there are more of.
-    is_alike = graded.is_combined == graded.mostly_combined
+    combined = mostly(graded.is_combined)
+    is_alike = graded.is_combined == combined
     rows, raw, was = graded.rows[is_alike], graded.raw[is_alike], graded.fitted
     if not is_alike.all():
-        left_out["are one sentence" if graded.mostly_combined else "have several sentences"] = int((~is_alike).sum())
+        left_out["are one sentence" if combined else "have several sentences"] = int((~is_alike).sum())
     _require_enough(len(rows), left_out)
 
     truth = examples.truth[rows]
     fitted = replace(
-        fit_calibration(grader.kind, grader.scale, raw, truth),
+        fit_calibration(grader.kind, grader.scale, raw, truth, combined=combined),
         model=model.identity(),
         settings=grader.departures(),
-        combined=graded.mostly_combined,
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     fitted.write(path)

@@ -31,6 +31,7 @@ class HeldOut:
     base: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
     criteria: Numbers | None = None  # rows x criteria
+    is_combined: Numbers | None = None  # whether each row was graded by its sentences
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cefrflow.errors import ConfigError, InputError
@@ -17,7 +18,7 @@ from cefrflow.grading.scales import Scale
 from cefrflow.hub.checkpoints import CALIBRATION_FILE
 from cefrflow.models.kinds import trainers
 from cefrflow.training import evaluation, seen_texts
-from cefrflow.training.conformal import fit_calibration
+from cefrflow.training.conformal import fit_calibration, mostly
 from cefrflow.training.criteria import criteria_named, require_ratings
 from cefrflow.training.examples import Origin
 from cefrflow.training.fairness import group_names
@@ -103,18 +104,19 @@ def _trainer(kind: str, options: Options) -> Trainer:
 def _calibrate_and_score(kind: str, scale: Scale, task: Task, held: HeldOut) -> evaluation.Evaluation:
     examples, folder = task.examples, task.folder
     truth, groups = examples.truth[held.rows], examples.groups[held.rows]
-    calibrated = len(truth) >= FEWEST_LABELS and len(set(groups)) >= FOLDS
+    is_combined = np.zeros(len(truth), bool) if held.is_combined is None else held.is_combined
+    alike = np.flatnonzero(is_combined == mostly(is_combined))
+    calibrated = len(alike) >= FEWEST_LABELS and len(set(groups[alike])) >= FOLDS
     grades = scale.grades(held.raw, None)
     details = dict(held.details)
     if calibrated:
-        fitted = fit_calibration(kind, scale, held.raw, truth)
+        fitted = fit_calibration(kind, scale, held.raw[alike], truth[alike], combined=mostly(is_combined))
         fitted.write(folder / CALIBRATION_FILE)
         details |= {"doubt_predicts": fitted.doubt_predicts}
         # Scored on its own labels, a calibration would cover 90% by construction.
-        for seen, unseen in cross(folds_of(groups, truth, seed=1)):
-            grades.put(
-                unseen, scale.grades(held.raw[unseen], fit_calibration(kind, scale, held.raw[seen], truth[seen]))
-            )
+        for seen, unseen in cross(folds_of(groups[alike], truth[alike], seed=1)):
+            without = fit_calibration(kind, scale, held.raw[alike[seen]], truth[alike[seen]])
+            grades.put(alike[unseen], scale.grades(held.raw[alike[unseen]], without))
     trial = Trial(scale, grades, truth)
     rated = dict(zip(task.criteria, () if held.criteria is None else held.criteria.T, strict=True))
     scores = evaluation.summarise(trial, examples, held.rows, rated, task.options.by)

@@ -7,7 +7,8 @@ import numpy as np
 
 from cefrflow.grading import flags
 from cefrflow.grading.answers import Combination, Profiles
-from cefrflow.grading.scales import LEVEL_SCALE, expected_place
+from cefrflow.grading.levels import LEVELS
+from cefrflow.grading.scales import LEVEL_SCALE, Numbers, Places, expected_place
 from cefrflow.models.loaded import Inputs, Scores
 from cefrflow.writing.sentences import sentences_of
 
@@ -26,12 +27,17 @@ def by_sentence(inputs: Inputs, score: Scorer) -> Iterator[Scores]:
 def _combined(answers: dict[int, list[str]], score: Scorer) -> Scores:
     sentences = [(sentence, "") for own in answers.values() for sentence in own]
     whose = np.repeat(range(len(answers)), [len(own) for own in answers.values()])
-    levels, tokens = np.zeros(len(whose)), np.zeros(len(whose), np.int64)
+    logits, tokens = np.zeros((len(whose), len(LEVELS))), np.zeros(len(whose), np.int64)
     said = [{flags.COMBINED} for _ in answers]
     for scores in score(dict(enumerate(sentences))):
-        levels[scores.rows], tokens[scores.rows] = expected_place(LEVEL_SCALE.probabilities(scores.raw)), scores.tokens
+        logits[scores.rows], tokens[scores.rows] = scores.raw, scores.tokens
         for sentence, own in zip(scores.rows, scores.flags, strict=True):
             said[whose[sentence]].update(flag for flag in own if flag in _PASSED_ON)
-    profiles = Profiles.of(np.where(tokens, levels, 0), tokens, whose)
-    raw = Combination().logits(profiles).astype(np.float32)
-    return Scores(list(answers), raw, profiles.tokens.astype(int).tolist(), list(map(sorted, said)))
+    raw = combined_logits(logits, tokens, whose).astype(np.float32)
+    return Scores(list(answers), raw, np.bincount(whose, tokens).astype(int).tolist(), list(map(sorted, said)))
+
+
+def combined_logits(logits: Numbers, tokens: Numbers, whose: Places) -> Numbers:
+    """From the sentences' to their answers', which `whose` numbers from 0."""
+    levels = np.where(tokens, expected_place(LEVEL_SCALE.probabilities(logits)), 0)
+    return Combination().logits(Profiles.of(levels, tokens, whose))

@@ -7,8 +7,10 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
+from cefrflow.annotators.prototype.answers import combined_logits
 from cefrflow.annotators.prototype.heads import Head, OrdinalHead, PublishedHead, line_across
 from cefrflow.annotators.prototype.model import FORMAT_VERSION
+from cefrflow.annotators.prototype.sentences import Sentences
 from cefrflow.annotators.prototype.settings import MAX_TOKENS, MODEL_TYPE
 from cefrflow.engine.engine import Engine
 from cefrflow.engine.hardware import Hardware
@@ -45,7 +47,12 @@ def train(task: Task) -> HeldOut:
         offsets, raw = with_offsets(raw, examples.truth[rows], examples.truth, training.folds[rows])
     temperature = fit_temperature(LEVEL_SCALE, raw, examples.truth[rows])
     training.save(head, offsets / temperature, head.temperature / temperature)
-    return HeldOut(rows, raw / temperature, training.describe(head), loading("prototype"), training.base_name)
+    raw, is_combined = raw / temperature, training.sentences.counts[rows] > 1
+    order = np.flatnonzero(is_combined)[np.argsort(rows[is_combined])]
+    raw[order] = training.combined(rows[order], offsets, temperature)
+    return HeldOut(
+        rows, raw, training.describe(head), loading("prototype"), training.base_name, is_combined=is_combined
+    )
 
 
 def _scores(logits: Numbers) -> Numbers:
@@ -67,10 +74,11 @@ class _Training:
             Recipe(checkpoint=base, max_tokens=MAX_TOKENS, is_tuned=True), Hardware.choose(options.device, "fp32")
         )
         self.hardware = Hardware.choose(options.device, options.precision)
-        self.ids = self.engine.tokenizer.encode(examples.texts)[0]
+        self.sentences = Sentences(examples.texts, self.engine.tokenizer)
+        self._held_out = np.zeros((len(self.sentences.ids), len(LEVELS)))
         self.engine.backbone.layer = self._choose_layer()
         blocks = 0 if options.frozen else options.blocks or self.engine.backbone.layer
-        self.tuner = Tuner(self.engine, self.ids, blocks, self.hardware)
+        self.tuner = Tuner(self.engine, self.sentences.ids, blocks, self.hardware)
         self.tuner.keep_lower_states(self.task.progress)
         self.tuned = [parameter for block in self.tuner.blocks for parameter in block.parameters()]
         self.pretrained = [parameter.detach().to("cpu", copy=True) for parameter in self.tuned]
@@ -78,7 +86,7 @@ class _Training:
     @property
     def may_stay_frozen(self) -> bool:
         """Whether the choice is ours, and every text has been read untuned."""
-        options, is_all_read = self.task.options, len(self.sample) == len(self.ids)
+        options, is_all_read = self.task.options, len(self.sample) == len(self.folds)
         is_asked = options.frozen or options.blocks or options.epochs or options.learning_rate
         return is_all_read and not is_asked and options.recipe != "published"
 
@@ -101,16 +109,28 @@ class _Training:
         head = (PublishedHead if options.recipe == "published" else OrdinalHead)(
             examples, self.folds, options.prototypes or 3
         )
-        head.place(self.untuned[np.searchsorted(self.sample, sample)], sample)
+        head.place(self._untuned_rows[np.searchsorted(self.sample, sample)], sample)
         if self.tuned:
             groups = [{"params": self.tuned, "lr": options.learning_rate or _LEARNING_RATE}, *head.groups()]
             schedule = Schedule(self.epochs, _BATCH, options.seed)
-            self.tuner.train(rows, head.loss, groups, schedule, self.task.progress(stage, self.epochs * len(rows)))
-            head.settle(lambda: self.tuner.pooled(sample), sample)
+            taught, row_of = self.sentences.of(rows), torch.from_numpy(self.sentences.row_of)
+            advance = self.task.progress(stage, self.epochs * len(taught))
+            self.tuner.train(taught, lambda states, own: head.loss(states, row_of[own]), groups, schedule, advance)
+            head.settle(lambda: self.sentences.by_row(self.tuner.pooled(self.sentences.of(sample)), sample), sample)
         return head
 
     def logits(self, head: Head, rows: Places) -> Tensor:
-        return head.logits(self.tuner.pooled(rows) if self.tuned else self.untuned[rows])
+        own = self.sentences.of(rows)
+        states = self.tuner.pooled(own) if self.tuned else self._untuned[own]
+        self._held_out[own] = head.logits(states).detach().numpy()
+        return head.logits(self.sentences.by_row(states, rows))
+
+    def combined(self, rows: Places, offsets: Numbers, temperature: float) -> Numbers:
+        """What the saved model would give those held-out rows, which have several sentences."""
+        own = self.sentences.of(rows)
+        return combined_logits(
+            (self._held_out[own] + offsets) / temperature, np.ones(len(own)), self.sentences.whose(rows)
+        )
 
     def describe(self, head: Head) -> str:
         tuning = f"{len(self.tuner.blocks)} blocks were fine-tuned for {self.epochs} epochs"
@@ -149,11 +169,17 @@ class _Training:
         else:
             layers = list(range(max(1, round(depth / 3)), max(depth, 2)))
         self.sample = sample_of(self.task, _SAMPLE)
-        reader = Tuner(self.engine, self.ids, 0, self.hardware)
-        by_layer = reader.layers(self.sample, layers, self.task.progress("Reading the texts", len(self.sample)))
-        lines = [line_across(states, examples.targets[self.sample], self.folds[self.sample])[1] for states in by_layer]
+        reader = Tuner(self.engine, self.sentences.ids, 0, self.hardware)
+        read = self.sentences.of(self.sample)
+        by_layer = reader.layers(read, layers, self.task.progress("Reading the texts", len(read)))
+        by_row = [self.sentences.by_row(states, self.sample) for states in by_layer]
+        lines = [line_across(states, examples.targets[self.sample], self.folds[self.sample])[1] for states in by_row]
         best = int(np.argmin([line.error for line in lines]))
-        self.untuned, self.untuned_misses = by_layer[best].clone(), lines[best].misses
+        self._untuned, self._untuned_rows, self.untuned_misses = (
+            by_layer[best].clone(),
+            by_row[best],
+            lines[best].misses,
+        )
         return layers[best]
 
 
