@@ -139,10 +139,20 @@ services:
         airflow pools set gpu ${CEFRFLOW_GPU_SLOTS:-${CEFRFLOW_GPUS:-1}} "One slot for each GPU"
         airflow users create --username admin --password "$$ADMIN_PASSWORD" --role Admin \
           --firstname Admin --lastname Admin --email admin@localhost
+        echo "$$ROLES" | airflow roles import /dev/stdin
         python -c "import s3fs; s3fs.S3FileSystem().makedirs('cefrflow', exist_ok=True)"
     environment:
       <<: *server-settings
       ADMIN_PASSWORD: ${ADMIN_PASSWORD:?run make compose-env}
+      # A teacher's. It reads reports and grades texts. It starts no run, and sees no connection, variable or log.
+      ROLES: >-
+        [{"name": "Reviewer", "resource": "DAGs", "action": "can_read,can_edit,menu_access"},
+        {"name": "Reviewer", "resource": "DAG Runs", "action": "can_read"},
+        {"name": "Reviewer", "resource": "Task Instances", "action": "can_read"},
+        {"name": "Reviewer", "resource": "Plugins", "action": "can_read"},
+        {"name": "Reviewer", "resource": "Website", "action": "can_read"},
+        {"name": "Reviewer", "resource": "My Profile", "action": "can_read,can_edit"},
+        {"name": "Reviewer", "resource": "My Password", "action": "can_read,can_edit"}]
     depends_on:
       postgres: {condition: service_healthy}
       s3: {condition: service_healthy}
@@ -172,6 +182,14 @@ services:
     healthcheck:
       <<: *health
       test: [CMD, airflow, jobs, check, --job-type, DagProcessorJob, --local]
+
+  # No task is deferred, but with no triggerer Airflow's home page has a red badge.
+  triggerer:
+    <<: *server
+    command: [airflow, triggerer, --skip-serve-logs]
+    healthcheck:
+      <<: *health
+      test: [CMD, airflow, jobs, check, --job-type, TriggererJob, --local]
 
   # Every step but the model's. It runs on the machine that has the inbox.
   worker:

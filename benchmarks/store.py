@@ -178,8 +178,10 @@ def time_pages(bench: Bench, client: httpx2.Client) -> None:
     while not client.get("/api/v2/dags/cefrflow_upkeep/dagRuns?state=success").json().get("dag_runs"):
         time.sleep(1)  # a new Airflow runs it at once, which would take the CPU
 
+    headers = {"X-Requested-With": "cefrflow", "Accept": "text/html"}
+
     def timed(name: str, path: str, bodies: list[Any]) -> str:
-        ask = {"method": "POST" if bodies[0] else "GET", "url": path, "headers": {"X-Requested-With": "cefrflow"}}
+        ask = {"method": "POST" if bodies[0] else "GET", "url": path, "headers": headers}
         answers = [client.request(**ask, json=body).raise_for_status() for body in bodies]
         seconds = [answer.elapsed.total_seconds() for answer in answers]
         print(f"  {name}: median {np.median(seconds):.2f} s, slowest of {len(seconds)} {max(seconds):.2f} s")
@@ -190,6 +192,9 @@ def time_pages(bench: Bench, client: httpx2.Client) -> None:
     queue = re.findall(r'data-id="(.+?)" data-wording="(.+?)"', timed("review queue", f"{report}/review", [None] * 10))
     reviews = [{"id": text, "wording": wording, "reviewed_label": "B1"} for text, wording in queue]
     timed("saving a review", f"{report}/reviews", reviews)
+    timed("my reviews", f"{report}/review/mine", [None] * 10)
+    for terms in ({"words": "gult hus"}, {"words": "nowhere"}, {"learner": "learner 7"}, {"day": "2025-03-01"}):
+        timed(f"search for {terms}", f"{report}/review/search", [terms] * 5)
     bench.add(1000, 365, 1)
     bench.step("ingest")
     start = time.perf_counter()

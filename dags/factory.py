@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import pendulum
-from airflow.sdk import DAG, Asset, AssetAny, AssetOrTimeSchedule, CronDataIntervalTimetable, Param, TaskGroup, conf
+from airflow.sdk import DAG, Asset, AssetAny, AssetOrTimeSchedule, Param, TaskGroup, conf
 
 from cefrflow.config.loading import TRAINING_DAG, UPKEEP_DAG, Config, load_config
 from cefrflow.config.settings import NIGHTLY, Pipeline
@@ -25,7 +25,8 @@ from cefrflow.operators import (
     UpkeepOperator,
 )
 from cefrflow.operators.assets import asset_of
-from cefrflow.plugins.addresses import PIPELINE_TAG
+from cefrflow.plugins.addresses import PIPELINE_TAG, TRAINING_TAG
+from cefrflow.plugins.timetable import Nights
 
 _TONIGHT_FIRST = "cefrflow.plugins.plugin.TonightFirst"
 _SUNDAY_NOON = "0 12 * * 0"
@@ -43,8 +44,8 @@ def _pipeline_dag(config: Config, pipeline: Pipeline) -> DAG:
     day: dict[str, Any] = {"type": ["null", "string"], "format": "date"}
     params = {
         "recompute": Param(False, type="boolean", description="Also redo the texts that have a result."),
-        "first_day": Param(None, **day, description="Only texts from this day on. A backfill run ignores it."),
-        "last_day": Param(None, **day, description="Only texts up to this day. A backfill run ignores it."),
+        "first_day": Param(None, **day, description="Only texts from this day on. Airflow's Backfill ignores it."),
+        "last_day": Param(None, **day, description="Only texts up to this day. Airflow's Backfill ignores it."),
     }
     kinds = ", ".join(branch.annotator.kind for branch in pipeline.branches.values())
     summary = f"Annotates with {kinds}, and publishes to {pipeline.publish.repo or 'a folder'}."
@@ -79,7 +80,9 @@ def _branch(ingest: IngestOperator, step: dict[str, Any]) -> GateOperator:
 
 def _training_dag(config: Config) -> DAG:
     summary = "Trains and calibrates a model on your labelled texts. Trigger it with its form."
-    with _dag(config, TRAINING_DAG, None, description=summary, params=training_params([*config.pipelines])) as dag:
+    with _dag(
+        config, TRAINING_DAG, None, TRAINING_TAG, description=summary, params=training_params([*config.pipelines])
+    ) as dag:
         TrainOperator(task_id="train", config=str(config.path), retries=0, **_on_a_gpu())
     return dag
 
@@ -116,8 +119,7 @@ def _upkeep_dag(config: Config) -> DAG:
 def _dag(
     config: Config, dag_id: str, schedule: str | None, *tags: str, triggers: Sequence[str] = (), **arguments: Any
 ) -> DAG:
-    # A plain cron string gives each run an interval of zero width, which a backfill could not turn into a day.
-    timetable = CronDataIntervalTimetable(schedule, config.timezone) if schedule else None
+    timetable: Any = Nights(schedule, config.timezone) if schedule else None
     assets = AssetAny(*(Asset(each) if "://" in each else Asset.ref(name=each) for each in triggers))
     return DAG(
         dag_id,

@@ -1,10 +1,8 @@
 """The operators. Each returns counts and locations, never texts or vectors."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
@@ -13,6 +11,7 @@ from cefrflow.config.settings import Pipeline
 from cefrflow.operators.assets import PUBLISHED
 from cefrflow.operators.backfills import is_backfill, later_run_of_backfill
 from cefrflow.operators.base import StepOperator
+from cefrflow.operators.days import days_of_run
 from cefrflow.operators.queries import spool_queries
 from cefrflow.operators.reported import ReportedOperator
 from cefrflow.plugins.links import HubCommitLink, RunReportLink
@@ -31,20 +30,16 @@ class PlanOperator(ReportedOperator):
     """Returns the shards to map AnnotateOperator over.
 
     A backfill run takes the days of its own interval. Any other run takes all that is pending, unless the DAG's
-    params `first_day` or `last_day` narrow it. The param `recompute` takes texts that have a result too.
+    params `first_day` or `last_day` narrow it, or else an interval that was given with it. The param `recompute` takes
+    texts that have a result too.
     """
 
     step = "plan"
     runs_alone = False  # as under `cefrflow run`
 
     def arguments(self, context: Context, pipeline: Pipeline, scratch: Path) -> dict[str, Any]:
-        params = context.get("params") or {}
-        first, last = params.get("first_day"), params.get("last_day")
-        start, end = context.get("data_interval_start"), context.get("data_interval_end")
-        if is_backfill(context) and start and end:
-            day, after = (moment.astimezone(ZoneInfo(pipeline.timezone)).date() for moment in (start, end))
-            first, last = day.isoformat(), max(day, after - timedelta(days=1)).isoformat()
-        recompute = bool(params.get("recompute"))
+        first, last = days_of_run(context, pipeline.timezone)
+        recompute = bool((context.get("params") or {}).get("recompute"))
         return {
             "first_day": first,
             "last_day": last,

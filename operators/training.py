@@ -9,6 +9,7 @@ from airflow.sdk import Context
 from cefrflow.config.loading import Config
 from cefrflow.config.settings import DEFAULT_HUB_CONNECTION
 from cefrflow.operators.base import Job, WorkerOperator
+from cefrflow.plugins.addresses import TRAINING_REPORT
 
 
 class TrainOperator(WorkerOperator):
@@ -30,3 +31,17 @@ class TrainOperator(WorkerOperator):
     def job(self, context: Context, config: Config, scratch: Path) -> Job:
         params = {**(context.get("params") or {}), **(self.settings or {})}
         return Job({"params": params}, self.hub_connection, device=params.get("device") or "auto")
+
+    def execute(self, context: Context) -> Any:
+        try:
+            outcome = super().execute(context)
+        except Exception as error:
+            self._leave_report(context, {"error": str(error) or type(error).__name__})
+            raise
+        report = outcome.pop("report")
+        self._leave_report(context, outcome | report)
+        return outcome
+
+    def _leave_report(self, context: Context, report: dict[str, Any]) -> None:
+        if attempt := context.get("ti"):
+            attempt.xcom_push(TRAINING_REPORT, report)

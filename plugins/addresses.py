@@ -7,6 +7,8 @@ from airflow.sdk import conf
 PREFIX = "/cefrflow"
 NAV_ROUTE = "cefrflow"
 PIPELINE_TAG = "cefrflow-pipeline"  # DAGs that have it get a Report tab
+TRAINING_TAG = "cefrflow-training"
+TRAINING_REPORT = "report"  # the XCom that a training run's report is made from
 
 
 def airflow_path() -> str:

@@ -1,17 +1,28 @@
 """The Airflow plugin."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from airflow.plugins_manager import AirflowPlugin
 from airflow.task.priority_strategy import PriorityWeightStrategy
 
-from cefrflow.plugins.addresses import NAV_ROUTE, PIPELINE_TAG, PREFIX, airflow_path
+from cefrflow.plugins.addresses import NAV_ROUTE, PIPELINE_TAG, PREFIX, TRAINING_TAG, airflow_path
+from cefrflow.plugins.timetable import Nights
 
 if TYPE_CHECKING:
     from airflow.models.taskinstance import TaskInstance
+    from airflow.plugins_manager import ExternalViewDict
 
 _PAGES = airflow_path() + PREFIX
-_OUR_DAGS = {"dag.tags.name": [PIPELINE_TAG]}
+
+
+def _tab(destination: Literal["dag", "dag_run"], route: str, page: str, tag: str) -> "ExternalViewDict":
+    return {
+        "name": "Report",
+        "destination": destination,
+        "url_route": route,
+        "href": f"{_PAGES}/{page}",
+        "applies_to": {"dag.tags.name": [tag]},
+    }
 
 
 class TonightFirst(PriorityWeightStrategy):
@@ -24,22 +35,13 @@ class TonightFirst(PriorityWeightStrategy):
 class CefrflowPlugin(AirflowPlugin):
     name = "cefrflow"
     priority_weight_strategies = [TonightFirst]
+    timetables = [Nights]
     external_views = [
         {"name": "cefrflow", "destination": "nav", "url_route": NAV_ROUTE, "href": f"{_PAGES}/", "nav_top_level": True},
-        {
-            "name": "Report",
-            "destination": "dag",
-            "url_route": "cefrflow-report",
-            "href": f"{_PAGES}/pipelines/{{DAG_ID}}",
-            "applies_to": _OUR_DAGS,
-        },
-        {
-            "name": "Report",
-            "destination": "dag_run",
-            "url_route": "cefrflow-run",
-            "href": f"{_PAGES}/pipelines/{{DAG_ID}}/runs/{{RUN_ID}}",
-            "applies_to": _OUR_DAGS,
-        },
+        _tab("dag", "cefrflow-report", "pipelines/{DAG_ID}", PIPELINE_TAG),
+        _tab("dag_run", "cefrflow-run", "pipelines/{DAG_ID}/runs/{RUN_ID}", PIPELINE_TAG),
+        _tab("dag", "cefrflow-training", "training", TRAINING_TAG),
+        _tab("dag_run", "cefrflow-trained", "training/runs/{RUN_ID}", TRAINING_TAG),
     ]
 
     @property

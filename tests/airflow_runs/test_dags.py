@@ -54,7 +54,7 @@ print("RESULT", json.dumps([list(heavy), connections, bag.import_errors, dags, s
     heavy, connections, errors, dags, pool, queue = found
     assert (heavy, connections, errors, pool, queue) == ([], [], {}, "gpu", "gpu")
     assert dags.keys() == {"good", "paused", "bad", "bad_name.misnamed", "cefrflow_upkeep", "cefrflow.train"}
-    assert (dags["good"][0], dags["paused"][0]) == ("CronDataIntervalTimetable", "NullTimetable")
+    assert (dags["good"][0], dags["paused"][0]) == ("Nights", "NullTimetable")
     assert "pipelines.bad.annotator.modle" in dags["bad"][1]
 
 
@@ -226,3 +226,32 @@ print("RESULT", json.dumps([states, type(dags["dag_follower"].timetable).__name_
     )
     (errors,) = {run.error for run in without_airflow(project.pipeline).runs}
     assert errors.startswith("gemma plan: There is no model folder")
+
+
+def test_a_run_does_the_days_of_an_interval_only_if_someone_gave_it(project):
+    given = [
+        ("03-01T00:00+01:00", "03-02T00:00+01:00"),
+        ("03-01T00:00+01:00", "03-03T23:59+01:00"),
+        ("03-01T00:00+09:00", "03-02T00:00+09:00"),
+        ("03-01T00:00-08:00", "03-02T00:00-08:00"),
+        ("03-01T14:00+01:00", "03-01T15:00+01:00"),
+    ]
+    ours, plain = in_airflow(
+        project,
+        f"""
+import json, pendulum
+from types import SimpleNamespace as Some
+from airflow.sdk import CronDataIntervalTimetable
+from cefrflow.operators.days import days_of_run
+from cefrflow.plugins.timetable import Nights
+ZONE, NOW = "Europe/Stockholm", pendulum.parse("2026-03-02T09:00+01:00")
+def days(timetable, ends):
+    interval = dict(zip(("data_interval_start", "data_interval_end"), (pendulum.parse("2026-" + end) for end in ends)))
+    run = Some(run_type="manual", logical_date=NOW, run_after=NOW, **interval)
+    return days_of_run(dict(dag=Some(timetable=timetable("0 0 * * *", ZONE)), dag_run=run, **interval), ZONE)
+print("RESULT", json.dumps([[days(each, ends) for ends in {given!r}] for each in (Nights, CronDataIntervalTimetable)]))
+""",
+    )
+    first = ["2026-03-01"] * 2
+    assert ours == [first, ["2026-03-01", "2026-03-03"], first, first, first]
+    assert plain == [[None, None], *ours[1:]]  # that timetable makes the first one up by itself

@@ -12,6 +12,7 @@ from python_calamine import CalamineWorkbook
 
 from cefrflow import samples
 from cefrflow.config.loading import load_config
+from cefrflow.runner.home import Home
 from support.files import zipped
 from support.hub import READ_TOKEN
 from support.project import NAME, cefrflow, command, write
@@ -187,3 +188,25 @@ def test_forget_does_not_apply_one_pipeline_s_id_to_another(tmp_path):
     config = write(tmp_path / "cefrflow.yaml", json.dumps({"pipelines": {"a": pipeline, "b": pipeline}}))
     command("forget", "--id", "7", "--config", config, fails="Name the pipeline")
     assert "Nothing matched" in command("forget", "a", "--id", "7", "--config", config)
+
+
+def test_users_are_added_listed_and_removed(project):
+    home = Home(project.config)
+    assert (project.command("users", "list").split()[-2:], home.folder.exists()) == (["admin", "admin"], False)
+    password = project.command("users", "add", "Åsa.lind").split()[-1]
+    project.command("users", "add", "omar", "--role", "viewer")
+    assert (json.loads(home.passwords.read_text())["Åsa.lind"], home.passwords.stat().st_mode & 0o777) == (
+        password,
+        0o600,
+    )
+    for *arguments, said in [
+        ("add", "åsa.LIND", "already"),
+        ("add", "admin", "already"),
+        ("add", "x:admin,y", "letters, digits"),
+        ("remove", "admin", "Airflow's own settings"),
+        ("remove", "anna", "no user anna"),
+    ]:
+        project.command("users", *arguments, fails=said)
+    project.command("users", "remove", "Åsa.lind")
+    assert project.command("users", "list").split()[-4:] == ["admin", "admin", "omar", "viewer"]
+    assert password not in home.passwords.read_text()

@@ -68,6 +68,11 @@ def test_two_workers_split_a_backfill_and_one_is_killed(machine, variables, prot
         f"http://127.0.0.1:{variables['CEFRFLOW_PORT']}", main.services["init"]["environment"]["ADMIN_PASSWORD"]
     )
     assert (api.anonymous_status, api.get("/pools/gpu")["slots"]) == (401, 2)
+    rights = api.client.get(f"{api.url}/auth/fab/v1/roles", params={"limit": 20}).json()["roles"]
+    (reviewer,) = (
+        {right["resource"]["name"] for right in role["actions"]} for role in rights if role["name"] == "Reviewer"
+    )
+    assert ("Plugins" in reviewer, "Connections" in reviewer) == (True, False)
     wait_for(lambda: "dag_id" in api.get(f"/dags/{NAME}"))
     main.wait_until_healthy("scheduler", "dag-processor")
     doomed.wait_until_healthy("cpu-worker")

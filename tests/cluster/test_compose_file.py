@@ -13,7 +13,7 @@ from support import ROOT
 from support.compose import checkout, services
 
 pytestmark = pytest.mark.servers
-SERVERS = {"postgres", "redis", "s3", "api-server", "scheduler", "dag-processor"}
+SERVERS = {"postgres", "redis", "s3", "api-server", "scheduler", "dag-processor", "triggerer"}
 SECRETS = [
     "ADMIN_PASSWORD",
     "FERNET_KEY",

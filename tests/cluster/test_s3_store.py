@@ -1,5 +1,6 @@
 """The store on the compose file's S3 server."""
 
+import re
 import shlex
 import shutil
 import subprocess
@@ -22,6 +23,8 @@ from cefrflow.store.table import retrying
 from support import ROOT
 from support.programs import require
 from support.project import NAME, Project, read_dataset
+from support.site import OWN_PAGE, under_fab
+from support.waiting import wait_for
 
 TEXTS = ["Hej på dig.", "Vi bor i ett gult hus."]
 ON_S3 = {"store": "s3://cefrflow/store"}
@@ -137,3 +140,26 @@ def test_a_lease_has_one_holder_and_passes_on_only_when_that_one_is_silent(s3, m
         hold(0)
         with pytest.raises(Outpaced):
             suspended.require_held()
+
+
+@pytest.mark.airflow
+def test_two_teachers_review_at_once(s3, project):
+    project.configure(top=ON_S3, publish={"folder": "dataset"}).write(
+        "a.csv", [f"Jag har {n} katter." for n in range(30)]
+    )
+    project.run()
+
+    def teach(name, label):
+        client, home = site.client(name), f"/cefrflow/pipelines/{NAME}"
+        shown = wait_for(lambda: re.findall(r'data-id="(.+?)" data-wording="(.+?)"', client.get(f"{home}/review").text))
+        for key, wording in shown[:4]:
+            body = {"id": key, "wording": wording, "reviewed_label": label}
+            client.post(f"{home}/reviews", json=body, headers=OWN_PAGE).raise_for_status()
+        return [key for key, _ in shown]
+
+    with under_fab(project) as site, ThreadPoolExecutor(2) as teachers:
+        maja, omar = teachers.map(teach, ["maja", "omar"], ["A2", "C1"])
+    project.run()
+    assert len({*maja, *omar}) == 20
+    reviewed = {row["id"]: row["reviewed_label"] for row in project.rows() if row["reviewed_label"]}
+    assert reviewed == dict.fromkeys(maja[:4], "A2") | dict.fromkeys(omar[:4], "C1")

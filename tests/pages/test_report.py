@@ -1,8 +1,8 @@
 """What a report counts and says, without Airflow."""
 
 import re
+import shutil
 import threading
-import time
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from xml.etree import ElementTree
@@ -10,26 +10,29 @@ from xml.etree import ElementTree
 import pytest
 
 from cefrflow import samples
+from cefrflow.errors import GateError
 from cefrflow.grading.calibration import Calibration
 from cefrflow.grading.levels import LEVELS
-from cefrflow.grading.scales import LEVEL_SCALE
 from cefrflow.privacy.forget import forget
 from cefrflow.publishing.charts import Chart, by_period
 from cefrflow.publishing.memory import last_publish
 from cefrflow.publishing.publish import publish
-from cefrflow.report import background as recounting
 from cefrflow.report import days
+from cefrflow.report.backfills import progress_of
+from cefrflow.report.background import Recounter
 from cefrflow.report.overview import without_airflow
 from cefrflow.report.runs import Run
 from cefrflow.report.standing import Counted, Scheduler, standing_of
 from cefrflow.report.summary import Day, current_summary, saved_summary
-from cefrflow.report.verdict import verdict_on
+from cefrflow.report.verdict import verdicts_on
+from cefrflow.results.compute import annotate
 from cefrflow.results.pin import pin_model
-from cefrflow.review.queue import review_queue
+from cefrflow.results.plan import plan
 from cefrflow.runner.upkeep import upkeep
 from cefrflow.store.journal import Entry, Journal
-from support.project import NAME, Project, anywhere_under
-from support.reviewing import review
+from support.project import NAME, Project
+from support.reviewing import queued, review
+from support.waiting import wait_for
 
 TEXTS = [row["text"] for row in samples.read("swedish")[::10]]
 MARCH = [date(2026, 3, day) for day in range(1, 5)]
@@ -87,33 +90,11 @@ def test_a_new_calibration_regrades_the_dataset_and_the_counts(school):
         assert {LEVELS.index(row["level_high"]) - LEVELS.index(row["level_low"]) for row in school.rows()} == widths
 
 
-def test_the_queue_has_the_least_certain_first_and_each_wording_once(school):
-    school.write("again.csv", [{"text": TEXTS[0], "dag": MARCH[3]}])
-    school.run()
-    rows = {row["text"]: row for row in school.rows()}
-
-    def expected_miss(text):
-        top = LEVELS.index(rows[text]["level"])
-        return sum(chance * abs(place - top) for place, chance in enumerate(rows[text]["probabilities"]))
-
-    doubted = current_summary(school.pipeline).branches["default"].doubted
-    waiting = review_queue(school.pipeline, LEVEL_SCALE, doubted).waiting
-    assert [text["text"] for text in waiting] == sorted(TEXTS, key=expected_miss, reverse=True)
-    assert waiting[0]["chances"] == pytest.approx(rows[waiting[0]["text"]]["probabilities"], abs=1e-3)
-
-    review(school, waiting[0]["text"], "C2")
-    forget(school.pipeline, ids=[waiting[1]["id"]])
-    assert (anywhere_under(school.folder / "data", waiting[1]["wording"]), last_publish(school.store).rows) == ([], 12)
-    queue = review_queue(school.pipeline, LEVEL_SCALE, doubted)
-    assert (queue.waiting, queue.reviewed, queue.recent[0]["reviewer"]) == (waiting[2:], 1, "maja.lind")
-    assert review_queue(school.pipeline, LEVEL_SCALE, doubted, skipped=3).waiting == waiting[4:]
-
-
 def test_bands_are_drawn_from_their_spread_and_vectors_count_their_labels(tmp_path, band, vector_project):
     essays = Project(tmp_path / "essays", "band", band)
     essays.write("a.csv", [{"text": "I agree.", "question": "Why?"}])
     essays.run()
-    (text,), (row,) = current_summary(essays.pipeline).branches["default"].doubted, essays.rows()
+    (text,), (row,) = [text.graded for text in queued(essays)], essays.rows()
     assert (float(text.grade), len(text.chances), sum(text.chances)) == (row["band"], 19, pytest.approx(1, abs=0.01))
     vector_project.write("a.csv", [{"text": "Hej.", "level": "a2+"}, {"text": "Tja.", "level": ""}])
     vector_project.run()
@@ -122,43 +103,105 @@ def test_bands_are_drawn_from_their_spread_and_vectors_count_their_labels(tmp_pa
     ]
 
 
-def test_a_slow_count_shows_the_last_one_meanwhile(school, monkeypatch):
-    current_summary(school.pipeline)
-    school.compute()
-    may_finish = threading.Event()
-    monkeypatch.setattr(recounting, "current_summary", lambda each: may_finish.wait() and current_summary(each))
-    recounter = recounting.Recounter()
-    early = recounter.begin(school.pipeline).counted()
+def test_a_count_that_is_too_slow_for_one_page_serves_the_next():
+    may_finish, counts, recounter = threading.Event(), [], Recounter()
+
+    def look():
+        return recounter.begin("a", lambda: counts.append(may_finish.wait()) or "counted").in_time()
+
+    early = look()
     may_finish.set()
-    while not (late := recounter.begin(school.pipeline).counted()).is_current:
-        time.sleep(0.1)
-    assert [(found.is_current, found.summary.total("pending")) for found in (early, late)] == [(False, 6), (True, 0)]
+    assert (early, wait_for(look, pause=0.1), counts) == (None, "counted", [True])
+
+
+def verdicts(project, **scheduler):
+    return verdicts_on(
+        standing_of(project.pipeline, Counted(current_summary(project.pipeline)), Scheduler(**scheduler))
+    )
+
+
+def headlines(project, **scheduler):
+    return [verdict.headline for verdict in verdicts(project, **scheduler)]
+
+
+def night(project, run_id="manual__1", *days):
+    note(project, run_id, "publish", result=project.run(*days))
 
 
 def test_the_verdict_names_what_matters_most(school):
-    def headline(**scheduler):
-        counted = Counted(current_summary(school.pipeline))
-        return verdict_on(standing_of(school.pipeline, counted, Scheduler(**scheduler))).headline
-
-    assert headline() == "No run recorded yet"
+    assert headlines(school) == ["No run recorded yet", "6 texts pending"]
     note(school, "scheduled__1", "publish", timedelta(days=3))
-    assert (headline(), headline(paused=True), headline(queued=2)) == (
+    assert [headlines(school, **scheduler)[0] for scheduler in ({}, {"paused": True}, {"queued": 2})] == [
         "A run is overdue",
         "Paused in Airflow",
         "Running",
-    )
+    ]
     note(school, "scheduled__2", "ingest", error="The disk is full.")
-    assert headline() == "The last run failed"
-    note(school, "backfill__1", "publish")
-    assert headline() == "1 run failed"
-    note(school, "manual__1", "publish")
-    assert headline() == "6 texts pending"
-    school.run()
-    assert headline() == "The last run went well"
-    note(school, "manual__2", "publish", result={"held_back": True, "notes": []})
-    assert headline() == "The dataset is not up to date"
+    note(school, "backfill__1", "publish")  # which left publishing to a later run
+    assert headlines(school) == ["1 run failed", "6 texts pending"]
+    night(school, "backfill__2", "2026-03-03", "2026-03-03")
+    assert headlines(school) == ["3 texts pending"]
+    night(school, "backfill__3", "2026-03-04", "2026-03-04")
+    assert [(verdict.tone, verdict.headline) for verdict in verdicts(school)] == [("good", "The last run went well")]
     killed = Run("scheduled__3", "failed", datetime.now(UTC), datetime.now(UTC))
-    assert headline(runs=[killed]) == "The last run failed"
+    assert headlines(school, runs=[killed]) == ["The last run failed"]
+    assert headlines(school, runs=[replace(killed, state="cancelled")]) == ["The dataset is up to date"]
+
+
+def test_nothing_that_the_dataset_lacks_leaves_it_green(school):
+    night(school)
+    school.write("new.csv", [{"text": "Hej då.", "dag": MARCH[0]}])
+    assert headlines(school) == ["1 file waiting to be read"]
+    school.ingest()
+    school.compute()
+    assert headlines(school) == ["The dataset is not up to date"]
+    note(school, "scheduled__2", "publish", error="The Hub is away.")
+    publish(school.pipeline)
+    assert headlines(school) == ["The dataset is up to date"]
+    review(school, "Hej då.", "A1")
+    assert headlines(school) == ["1 review waiting to be published"]
+    night(school, "manual__2")
+    upkeep(school.pipeline)
+    assert headlines(school) == ["The last run went well"]
+    assert headlines(school.configure(annotator={"model": "lab/newer"})) == ["The config names another model"]
+    shutil.rmtree(school.inbox)
+    assert not current_summary(school.pipeline).inbox.is_seen
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"), [("Sara Berg,Hej.\n", "Add a header row"), ("text,dag\nHej.,snart\nTja.,sen\n", "date")]
+)
+def test_a_broken_file_is_named_until_it_is_mended(school, content, advice):
+    school.write("bad.csv", content)
+    with pytest.raises(GateError):
+        school.run()
+    note(school, "scheduled__1", "gate", error="Over gate.max_rejected.")
+    night(school)
+    (verdict,) = verdicts(school)
+    assert (verdict.tone, verdict.headline) == ("warn", "1 file cannot be read")
+    assert [words for words in ("bad.csv", advice, "Mend the file") if words not in verdict.detail] == []
+    school.write("bad.csv", [{"text": "Hej.", "dag": MARCH[0]}])
+    assert headlines(school) == ["1 file waiting to be read"]
+    night(school, "manual__2")
+    assert headlines(school) == ["The last run went well"]
+
+
+def test_a_backfill_s_progress_follows_its_results(school):
+    started, planned = (
+        datetime.now(UTC),
+        plan(school.configure(shard_size=3).pipeline, "2026-03-02", "2026-03-04", True),
+    )
+    run = Run(
+        "backfill_days_1",
+        "running",
+        started,
+        None,
+        entries=[Entry(run_id="", step="plan", started=started, ended=started, result=planned)],
+    )
+    assert run.scope == "2 Mar 2026 to 4 Mar 2026, recomputing"
+    annotate(school.pipeline, planned["shards"][0])
+    progress = progress_of(run, school.store)
+    assert (progress.done, progress.planned) == (3, 9)
 
 
 def test_a_step_that_runs_again_replaces_its_past_and_old_runs_go(project):
@@ -216,7 +259,7 @@ def test_the_card_shows_plots_that_come_and_go_with_the_rows(school):
 def test_any_span_of_days_fits_the_calendar_and_the_charts():
     odd = {on: Day(done=1) for on in (date(1900, 1, 1), date(2026, 3, 1), date(9999, 12, 31))}
     sheets = days.calendar(odd, date(2026, 3, 4))
-    assert [cell.on for sheet in sheets for cell in sheet if cell.counts] == [date(2026, 3, 1), *sorted(odd)[::2]]
+    assert [cell.on for sheet in sheets for cell in sheet if cell.counts] == sorted(odd)[::-1]
     period, bars = by_period([(MARCH[0] + timedelta(number), {"A1": 1}) for number in range(1000)])
     assert (period, sum(counts["A1"] for _, counts in bars)) == ("month", 1000)
     assert [Chart("", [("", {"n": most})], {}).top for most in (1, 10, 11, 99, 1001)] == [2, 10, 12, 100, 1200]

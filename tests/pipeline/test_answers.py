@@ -11,10 +11,9 @@ from cefrflow import samples
 from cefrflow.grading.answers import Combination, Profiles
 from cefrflow.grading.calibration import Calibration
 from cefrflow.grading.progress import Estimate
-from cefrflow.report.summary import current_summary
 from cefrflow.runner.upkeep import upkeep
 from support.project import NAME, anywhere_under
-from support.reviewing import review
+from support.reviewing import queued, review
 
 SENTENCES = [row["text"] for row in samples.read("swedish")]
 IELTS = samples.read("ielts")
@@ -118,7 +117,7 @@ def test_a_flagged_essay_needs_review_first_and_stays_out_of_its_learner_s_band(
     (project.inbox / "a.csv").rename(project.folder / "a.csv")
     project.configure(annotator={"kind": "band", "model": str(band)}).run()
     (flagged,) = (row for row in project.rows() if "repeated" in row["flags"])
-    assert (flagged["needs_review"], current_summary(project.pipeline).branches["default"].doubted[0].id) == (
+    assert (flagged["needs_review"], queued(project)[0].id) == (
         True,
         flagged["id"],
     )

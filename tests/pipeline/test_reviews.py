@@ -14,6 +14,9 @@ from cefrflow.review import reviews
 from cefrflow.review.labelled import labelled_texts
 from cefrflow.review.reviews import TextChanged, record_review
 from cefrflow.runner import upkeep
+from cefrflow.store import upgrades
+from cefrflow.store.schemas import REVIEWS
+from cefrflow.store.table import Table
 from support.project import Project, anywhere_under
 from support.reviewing import review, review_of
 
@@ -137,3 +140,40 @@ def test_vectors_have_no_reviews(vector_project):
     assert "reviewed_label" not in vector_project.rows()[0]
     with pytest.raises(InputError, match="gives no grades"):
         review(vector_project, HOME, "B1")
+
+
+def test_a_teacher_withdraws_only_their_own_review(school):
+    for reviewer, label in [("maja", "B1"), ("omar", "C1"), ("anna", None)]:
+        review(school, HOME, label, reviewer)
+    school.run()
+    assert reviewed(school) == {HOME: "C1"}
+    review(school, HOME, None, "omar")
+    school.run()
+    assert reviewed(school) == {HOME: "B1"}
+
+
+def test_a_withdrawal_in_a_released_store_still_withdraws_every_review(tmp_path):
+    old = Table(str(tmp_path), REVIEWS, [])
+    rows = [("a", "maja", "B1"), ("a", "omar", "C1"), ("a", "anna", None), ("b", "maja", None), ("b", "omar", "A1")]
+    made = [
+        {"id": key, "wording": key, "reviewer": reviewer, "reviewed_label": label, "reviewed_at": at}
+        for at, (key, reviewer, label) in enumerate(rows)
+    ]
+    old.append(pl.DataFrame(made, pl.Schema(REVIEWS)))
+    assert reviews.standing(upgrades._reviews(old)).select("id", "reviewed_label").rows() == [("b", "A1")]
+
+
+def test_a_pipeline_that_splits_gives_its_answers_labels_and_its_sentences_reviews(school):
+    school.configure(split="sentences").write(
+        "b.csv", [{"nr": 4, "text": "Hej. Vem är du?", "elev": "", "level": "B1", "dag": "2026-03-04"}]
+    )
+    school.run()
+    review(school, DOG, "A1")
+    review(school, "Vem är du?", "A2")
+    found = labelled_texts(school.pipeline, LEVEL_SCALE, "prototype")
+    assert found.select("text", "label", "reviewed_label").rows() == [
+        (DOG, "a2+", "A1"),
+        ("Hej. Vem är du?", "B1", None),
+        ("Vem är du?", None, "A2"),
+    ]
+    assert found["learner"].n_unique() == 2

@@ -13,7 +13,7 @@ from moto.server import ThreadedMotoServer
 from cefrflow.privacy.forget import forget
 from cefrflow.report.overview import without_airflow
 from cefrflow.report.summary import saved_summary
-from cefrflow.report.verdict import verdict_on
+from cefrflow.report.verdict import verdicts_on
 from cefrflow.runner.upkeep import upkeep
 from cefrflow.store.journal import Entry, Journal
 from support.project import read_dataset, write
@@ -58,7 +58,7 @@ def test_nights_erasure_and_upkeep_on_s3(project, bucket, tmp_path):
     assert journal.latest_runs(1) == []
     journal.add(Entry(run_id="manual__1", step="publish", started=now, ended=now))
     review(project, "Hej på dig.", "A1")
-    assert verdict_on(without_airflow(project.pipeline)).headline == "The last run went well"
+    assert verdicts_on(without_airflow(project.pipeline))[0].headline == "1 review waiting to be published"
     assert forget(project.pipeline, learners=["Sara"]).source_files == ["s3://school/in/2026-03-01/a.csv"]
     assert (saved_summary(project.pipeline), project.store.reviews().files) == (None, [])
     upkeep(project.pipeline)

@@ -15,7 +15,7 @@ from cefrflow.runner.upkeep import upkeep
 from cefrflow.store import spool, table
 from cefrflow.store.spool import Spool, in_order
 from support.project import Project
-from support.reviewing import review
+from support.reviewing import desk, review
 
 
 def answers(numbers, day, edition=""):
@@ -63,7 +63,8 @@ def test_counts_and_files_that_are_kept_up_equal_fresh_ones(tmp_path, prototype,
 
     def state():
         summary = current_summary(project.pipeline)
-        doubted = [text.wording for text in summary.branches["levels"].doubted[:3]]
+        lists = desk(project, annotator="levels").pinning.tally().shortlists.values()
+        doubted = [text.wording for each in lists for text in each.texts[:3]]
         return [each.days for each in summary.branches.values()], doubted, project.rows("levels"), project.rows("gemma")
 
     for _ in range(7):

@@ -18,6 +18,7 @@ from cefrflow.scratch import scratch_folder
 from cefrflow.store.table import Table
 from support.hub import Fault
 from support.project import NAME, files_under, write
+from support.reviewing import queued
 from support.waiting import wait_for
 
 TEXTS = ["Vi bor i ett gult hus.", "Det är kallt ute i dag."]
@@ -126,11 +127,7 @@ def test_the_pages_count_what_the_dataset_marks_for_review(project, tmp_path):
     summary = current_summary(project.configure(language="sv").pipeline)
     project.run()
     assert summary.total("needs_review") == sum(project.column("needs_review")) == 1
-    assert (
-        sorted(text.flags for text in summary.branches["default"].doubted)
-        == project.column("flags")
-        == [[], ["other_language"]]
-    )
+    assert sorted(text.graded.flags for text in queued(project)) == project.column("flags") == [[], ["other_language"]]
     assert not project.store.answers().scan().collect()["languages"].has_nulls()
 
 

@@ -8,6 +8,7 @@ from support.waiting import wait_for
 
 class AirflowApi:
     def __init__(self, url, password):
+        self.url = url
         self.client = httpx2.Client(base_url=f"{url}/api/v2", trust_env=False, timeout=60)
         self.anonymous_status = self.client.get("/dags").status_code
         login = self.client.post(f"{url}/auth/token", json={"username": "admin", "password": password})

@@ -9,11 +9,11 @@ import cefrflow
 from cefrflow import samples
 from cefrflow.errors import ConfigError, InputError
 from cefrflow.models.kinds import configure
-from cefrflow.report.summary import current_summary
 from cefrflow.training.existing_models import evaluate
 from cefrflow.training.options import Options
 from cefrflow.training.train import train
 from support.project import NAME, write
+from support.reviewing import queued
 
 pytestmark = pytest.mark.usefixtures("quick")
 # The marks at the end give the band away, and commas the rating. Every fifth has none.
@@ -70,8 +70,9 @@ def test_criteria_reach_the_dataset_the_exports_the_queue_and_evaluate(project, 
     project.command("export", NAME, "-o", tmp_path / "flat.csv")
     flat = csv.DictReader((tmp_path / "flat.csv").read_text("utf-8-sig").splitlines())
     assert min(float(row["criteria_grammar"]) for row in flat) == pytest.approx(weak["criteria"]["grammar"])
-    queued = current_summary(project.pipeline).branches["default"].doubted
-    assert sorted(text.criteria["grammar"] for text in queued) == [row["criteria"]["grammar"] for row in (weak, strong)]
+    assert sorted(text.graded.criteria["grammar"] for text in queued(project)) == [
+        row["criteria"]["grammar"] for row in (weak, strong)
+    ]
     partly = write(tmp_path / "b.csv", [row | {"vocabulary": "-"} for row in german])
     scores = evaluate(configure("features", model=folder), [partly], tmp_path / "scores")["criteria"]
     assert (list(scores), scores["grammar"]["rmse"]["value"] < 0.5) == (["grammar"], True)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from cefrflow.cli.users import users
 from cefrflow.errors import CefrflowError
 
 _COMMANDS = (
@@ -23,6 +24,7 @@ app = typer.Typer(
 )
 for command in _COMMANDS.split():
     app.command()(resolve_name(f"cefrflow.cli.{command}:{command}"))
+app.add_typer(users, name="users")
 
 
 def _print_version(asked: bool) -> None:

@@ -28,6 +28,7 @@ def up(
 
     def announce(url: str) -> None:
         say(f"Airflow is ready at {url}. Log in as admin, with the password in {home.passwords}.")
+        say("`cefrflow users add NAME` gives a teacher a login.")
         say("Each pipeline that is switched on runs now, and then on its schedule. Ctrl-C stops it.")
 
     serve(home, host, port, announce)

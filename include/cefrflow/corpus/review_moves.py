@@ -10,7 +10,7 @@ from cefrflow.store.schemas import CURRENT, REVIEWS
 from cefrflow.store.spool import Spool
 from cefrflow.store.table import Table
 
-_KEY = ["id", "wording", "reviewed_at"]
+_KEY = ["id", "wording", "reviewer", "reviewed_at"]
 
 
 def move_reviews(reviews: Table, succeeded: Spool, formers: Spool, answers: Table, split_as: str | None) -> None:

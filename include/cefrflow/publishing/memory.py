@@ -61,6 +61,8 @@ class Built(BaseModel):
     paths: dict[str, list[str]] = {}  # by their bundle's digest, so that an unchanged one is not built again
     heads: list[tuple[str, int]] = []
     answers: str = ""  # a hash of that table's files
+    rows: str | None = None  # the tally's digest
+    reviewed_until: datetime | None = None  # of the latest review
     on: date = date.min
     had_pending: bool = True  # so that an old version of an answer may have stood in for its edit
     model: Lineage | None = None

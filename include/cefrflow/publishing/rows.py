@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -52,6 +53,10 @@ class Rows:
             combination_for(snapshot) if branch.split_as and isinstance(annotator, LevelGrader) else None
         )
         self._reviews = every_review(store, annotator.scale) if isinstance(annotator, Grader) else None
+
+    @property
+    def reviewed_until(self) -> datetime | None:
+        return None if self._reviews is None else self._reviews.select(pl.max("reviewed_at")).item()
 
     def digest(self, bundle: Bundle) -> str:
         """Of all that its files' bytes depend on."""

@@ -58,7 +58,7 @@ class SubsetBuilder:
         if not (bundles or old or (copy.head.our_files and not copy.head.manifest)):
             return Draft(None, Built(), ["There is nothing to publish yet."])
         stale = disguise.lots_naming_newcomers(old.about.protection.name_parts) if old and last.paths else set()
-        files = self._files(Rows(pipeline, branch, pin, snapshot, disguise), bundles, copy, last, stale)
+        files = self._files(rows := Rows(pipeline, branch, pin, snapshot, disguise), bundles, copy, last, stale)
         new = Subset(
             name=branch.name,
             about=about_dataset(branch, corpus.store, pin, disguise.protection),
@@ -71,6 +71,8 @@ class SubsetBuilder:
             paths={digest: [file.path for file in some] for digest, some in files.items()},
             heads=[bundle.head for bundle in bundles],
             answers=hash_settings(corpus.table.files),
+            rows=tally.digest,
+            reviewed_until=rows.reviewed_until,
             on=pipeline.today,
             had_pending=bool(tally.pending_lots()),
             model=Lineage.of(new),

@@ -1,14 +1,14 @@
 """Lays a summary's days out as a calendar, and finds the stretches that need a backfill."""
 
-from collections.abc import Mapping
+from calendar import monthrange
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import groupby
 
 from cefrflow.report.summary import Day
 
-_DAYS_A_SHEET = 53 * 7
-_MOST_SHEETS = 12
+_FEWEST_MONTHS, _MOST_MONTHS = 6, 120
 _SHADES = 4
 
 
@@ -26,21 +26,17 @@ class Gap:
     pending: int
 
 
-def cells(days: Mapping[date, Day], last: date, count: int) -> list[Cell]:
-    shown = [last - timedelta(back) for back in reversed(range(min(count, last.toordinal())))]
-    done = {on: days[on].done for on in shown if on in days}
-    most = max([1, *done.values()])
-    return [Cell(on, days.get(on), -(-_SHADES * done.get(on, 0) // most)) for on in shown]
+def latest(days: Mapping[date, Day], today: date, count: int) -> list[Cell]:
+    return _cells(days, [today - timedelta(back) for back in reversed(range(count))])
 
 
 def calendar(days: Mapping[date, Day], today: date) -> list[list[Cell]]:
-    """Sheets of 53 whole weeks, counted from this week. Only those that hold something, the nearest first."""
-    sunday = today.toordinal() + 6 - today.weekday()
-    sheets = sorted(
-        {(sunday - on.toordinal()) // _DAYS_A_SHEET for on in days} or {0}, key=lambda back: (abs(back), -back)
-    )
-    ends = (min(sunday - back * _DAYS_A_SHEET, date.max.toordinal()) for back in sheets[:_MOST_SHEETS])
-    return [cells(days, date.fromordinal(end), _DAYS_A_SHEET) for end in ends]
+    """The last few months, and the nearest others that hold something. The latest comes first."""
+    now = _month(today)
+    months = {*range(now - _FEWEST_MONTHS + 1, now + 1), *map(_month, days)}
+    nearest = sorted(months, key=lambda month: abs(month - now))[:_MOST_MONTHS]
+    shown = _cells(days, (on for month in sorted(nearest, reverse=True) for on in _days_of(month)))
+    return [list(cells) for _, cells in groupby(shown, lambda cell: _month(cell.on))]
 
 
 def gaps(days: Mapping[date, Day]) -> list[Gap]:
@@ -48,3 +44,22 @@ def gaps(days: Mapping[date, Day]) -> list[Gap]:
     held = ((on, counts.pending) for on, counts in sorted(days.items()) if counts.pending or counts.done)
     stretches = [dict(stretch) for waits, stretch in groupby(held, lambda day: day[1] > 0) if waits]
     return [Gap(min(stretch), max(stretch), sum(stretch.values())) for stretch in reversed(stretches)]
+
+
+def for_picking(days: Mapping[date, Day]) -> dict[str, list[int]]:
+    return {str(on): [counts.done, counts.pending, counts.rejected] for on, counts in days.items()}
+
+
+def _cells(days: Mapping[date, Day], shown: Iterable[date]) -> list[Cell]:
+    done = {on: days[on].done if on in days else 0 for on in shown}
+    most = max([1, *done.values()])
+    return [Cell(on, days.get(on), -(-_SHADES * count // most)) for on, count in done.items()]
+
+
+def _month(on: date) -> int:
+    return 12 * on.year + on.month - 1
+
+
+def _days_of(month: int) -> list[date]:
+    first = date(month // 12, month % 12 + 1, 1)
+    return [first + timedelta(later) for later in range(monthrange(first.year, first.month)[1])]

@@ -11,7 +11,7 @@ from cefrflow.errors import CefrflowError
 from cefrflow.report.rendering import render
 from cefrflow.report.standing import Counted, Scheduler, Standing, standing_of
 from cefrflow.report.summary import current_summary
-from cefrflow.report.verdict import WORST_FIRST, Verdict, verdict_on
+from cefrflow.report.verdict import WORST_FIRST, Verdict, verdicts_on
 from cefrflow.store.store import Outdated, viewable
 
 
@@ -28,7 +28,7 @@ def cards(config: Config, names: Iterable[str], look_at: Callable[[Pipeline], St
     for name in names:
         try:
             standing = look_at(config.pipeline(name))
-            found.append(Card(name, verdict_on(standing), standing))
+            found.append(Card(name, verdicts_on(standing)[0], standing))
         except Outdated as error:
             found.append(Card(name, Verdict("idle", "Waiting for its upgrade", str(error))))
         except (CefrflowError, OSError, DeltaError) as error:

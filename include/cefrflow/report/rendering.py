@@ -9,15 +9,22 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from cefrflow import wording
+from cefrflow.grading.calibration import ADVISED_LABELS
+from cefrflow.grading.titles import SCORE_TITLES
 from cefrflow.publishing.charts import GRADES, colours_of
 from cefrflow.report import days, trends
-from cefrflow.report.verdict import verdict_on
+from cefrflow.report.verdict import MENDING, verdicts_on
+from cefrflow.review.queue import PAGE
 from cefrflow.store.journal import STEPS
 
-_STYLE, _PAGE, _REVIEW = (
-    Markup(files(__package__).joinpath("templates", name).read_text(encoding="utf-8"))
-    for name in ("style.css", "page.js", "review.js")
-)
+
+def _joined(*names: str) -> Markup:
+    return Markup("".join(files(__package__).joinpath("templates", name).read_text(encoding="utf-8") for name in names))
+
+
+_STYLE = _joined("style.css", "calendar.css", "review.css")
+_PAGE = _joined("requests.js", "page.js", "backfill.js")
+_REVIEW = _joined("requests.js", "outbox.js", "typing.js", "review.js")
 _SCRIPTS = " ".join(f"'sha256-{b64encode(sha256(script.encode()).digest()).decode()}'" for script in (_PAGE, _REVIEW))
 CONTENT_POLICY = (
     f"default-src 'none'; script-src {_SCRIPTS}; style-src 'unsafe-inline'; connect-src 'self'; "
@@ -41,7 +48,11 @@ _TEMPLATES.globals |= {
     "content_policy": CONTENT_POLICY,
     "days": days,
     "trends": trends,
-    "verdict_on": verdict_on,
+    "verdicts_on": verdicts_on,
+    "MENDING": MENDING,
+    "DRAWS_NEEDED": ADVISED_LABELS,
+    "PAGE": PAGE,
+    "SCORE_TITLES": SCORE_TITLES,
     "grade_colours": lambda scale: colours_of(scale, GRADES),
     "STEPS": STEPS,
 }

@@ -2,20 +2,44 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
+from cefrflow import wording
 from cefrflow.config.branches import PSEUDONYMS
 from cefrflow.store.journal import Entry, Step
+
+# Of a backfill that a report started. Airflow keeps `backfill__` for its own.
+RUN_PREFIX = "backfill_days_"
 
 
 @dataclass(frozen=True)
 class Run:
     id: str
-    state: str  # success, failed, running or queued; unfinished if only the journal knows it, and has no end
+    state: str  # success, failed, cancelled, running or queued; unfinished if only the journal knows it, and has no end
     started: datetime
     ended: datetime | None
+    conf: dict[str, Any] | None = None
     entries: Sequence[Entry] = ()
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.state in ("running", "queued")
+
+    @property
+    def scope(self) -> str | None:
+        """Which days it does, and whether it recomputes."""
+        own = self.conf if self.id.startswith(RUN_PREFIX) else None
+        if not (asked := next((plan for plan in self.results("plan") if "recompute" in plan), own)):
+            return None
+        first, last = (
+            asked.get(end) and wording.day(date.fromisoformat(asked[end])) for end in ("first_day", "last_day")
+        )
+        if first and last:
+            days = first if first == last else f"{first} to {last}"
+        else:
+            days = f"from {first}" if first else f"up to {last}" if last else "all days"
+        return f"{days}, {'recomputing' if asked.get('recompute') else 'pending texts only'}"
 
     @property
     def kind(self) -> str:
@@ -69,4 +93,4 @@ def _from_journal(entries: list[Entry]) -> Run:
     state = "success" if last.step == "publish" else "unfinished"
     if any(entry.error for entry in entries):
         state = "failed"
-    return Run(last.run_id, state, entries[0].started, None if state == "unfinished" else last.ended, entries)
+    return Run(last.run_id, state, entries[0].started, None if state == "unfinished" else last.ended, entries=entries)

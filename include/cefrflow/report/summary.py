@@ -14,11 +14,14 @@ from cefrflow.corpus.corpus import Corpus
 from cefrflow.corpus.ledger import recorded_rows
 from cefrflow.corpus.redaction import erasures_of
 from cefrflow.corpus.rejects import Reject, rejects
-from cefrflow.errors import CefrflowError
-from cefrflow.results.lots import Doubted, Lot
-from cefrflow.results.pin import UNPINNED, Pin, pin_records
-from cefrflow.results.snapshot import Snapshot
-from cefrflow.results.tally import tally_of
+from cefrflow.hashing import hash_settings
+from cefrflow.publishing.memory import Built, last_built
+from cefrflow.report.inbox import Inbox, look_at_inbox
+from cefrflow.results.lots import Lot
+from cefrflow.results.pinning import Pinning
+from cefrflow.results.tally import Tally
+from cefrflow.review.audit import Audit, audit_of
+from cefrflow.review.reviews import every_review
 from cefrflow.store.counts import Counts, delete_counts
 from cefrflow.store.store import Store
 
@@ -49,8 +52,11 @@ class Days(BaseModel):
 class BranchSummary(Days):
     model: str | None
     calibrated: bool
-    doubted: list[Doubted]  # the least certain first
-    problem: str | None = None  # with the model's calibration
+    problem: str | None  # with the model's calibration
+    is_outdated: bool  # the config names another model
+    is_unpublished: bool
+    new_reviews: int = 0  # since the last publish
+    audit: Audit = Audit()
 
 
 class Reason(BaseModel):
@@ -66,6 +72,7 @@ class Summary(Days):
     branches: dict[str, BranchSummary]
     rejected: int
     reasons: list[Reason]  # the commonest
+    inbox: Inbox
 
 
 def saved_summary(pipeline: Pipeline) -> Summary | None:
@@ -76,8 +83,11 @@ def saved_summary(pipeline: Pipeline) -> Summary | None:
 
 def current_summary(pipeline: Pipeline, *, save: bool = True) -> Summary:
     corpus, counted_at = Corpus(Store(pipeline, read_only=True)), datetime.now(UTC)
-    branches = {name: _of_branch(branch, corpus, save=save) for name, branch in pipeline.branches.items()}
-    rejected = rejects(corpus.store.ledger())
+    built, ledger = last_built(corpus.store).configs, corpus.store.ledger()
+    branches = {
+        name: _of_branch(branch, corpus, built.get(name), save=save) for name, branch in pipeline.branches.items()
+    }
+    rejected = rejects(ledger)
     unread = ((day, Day(rejected=count)) for day, count in rejected.drop_nulls("day").group_by("day").len().rows())
     failed = sum(each.total("rejected") for each in branches.values())
     summary = Summary(
@@ -86,6 +96,7 @@ def current_summary(pipeline: Pipeline, *, save: bool = True) -> Summary:
         branches=branches,
         rejected=rejected.height + failed,
         reasons=_reasons(rejected) + [Reason(finding=_FAILED, count=failed, places=[])] * bool(failed),
+        inbox=look_at_inbox(pipeline, corpus.store, ledger, rejected, save=save),
     )
     if save and corpus.store.exists:
         Counts(corpus.store, "summary", Summary).write(summary)
@@ -103,22 +114,29 @@ def all_rejects(store: Store, failed: Iterable[pl.Series]) -> pl.DataFrame:
     return pl.concat([rejects(ledger).drop("day"), *found]).sort("file", "part", "row")
 
 
-def _of_branch(branch: Branch, corpus: Corpus, *, save: bool) -> BranchSummary:
-    """Under the model that a run last pinned. Looking at a page must not pin another, or need the model's files."""
-    record, pin, problem = pin_records(corpus.store).get(branch.name), None, None
-    if record:
-        try:
-            pin = Pin.of(branch.annotator, record)
-        except CefrflowError as error:
-            pin, problem = Pin(branch.annotator, record.checkpoints), str(error)
-    tally = tally_of(branch, pin, Snapshot.of(corpus, branch, pin.fingerprint if pin else UNPINNED), save=save)
-    return BranchSummary(
+def _of_branch(branch: Branch, corpus: Corpus, built: Built | None, *, save: bool) -> BranchSummary:
+    pinning = Pinning.of(branch, corpus)
+    pin, tally = pinning.pin, pinning.tally(save=save)
+    summary = BranchSummary(
         days=_by_day((lot.day, lot) for lot in tally.lots.values()),
         model=pin.label if pin else None,
         calibrated=bool(pin and pin.grading),
-        doubted=tally.doubted,
-        problem=problem,
+        problem=pinning.problem,
+        is_outdated=pinning.is_outdated,
+        is_unpublished=_is_unpublished(tally, built) and not pinning.problem,
     )
+    if branch.annotator.is_grader:
+        reviews = every_review(corpus.store, pinning.grader.scale)
+        summary.audit = audit_of(pinning, reviews, hash_settings([tally.basis, tally.digest]), save=save)
+        if built and built.rows:
+            summary.new_reviews = sum(
+                not built.reviewed_until or at > built.reviewed_until for at in reviews["reviewed_at"]
+            )
+    return summary
+
+
+def _is_unpublished(tally: Tally, built: Built | None) -> bool:
+    return built.rows not in (None, tally.digest) if built and built.model else bool(tally.total("rows"))
 
 
 def _by_day(counts: Iterable[tuple[date, Day | Lot]]) -> dict[date, Day]:

@@ -1,6 +1,7 @@
 """The charts of a pipeline's report."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from cefrflow import wording
 from cefrflow.config.branches import Branch
@@ -8,8 +9,10 @@ from cefrflow.grading.levels import LEVELS
 from cefrflow.publishing.charts import DOUBT, GRADES, Chart, Ramp, by_period, colours_of
 from cefrflow.report.standing import Standing
 from cefrflow.report.summary import Days
+from cefrflow.review.audit import MISSED, NEAR, RIGHT, Audit
 from cefrflow.review.reviews import scale_of
 
+_OUTCOMES = {RIGHT: "#2fac96", NEAR: "#a8c4d6", MISSED: "#d0424c"}
 _RATE, _RATE_COLOUR = "texts a minute", "#3489d1"
 
 
@@ -27,6 +30,21 @@ def span_chart(branch: Branch, summary: Days) -> Chart:
     given = sorted({width for _, counts in bars for width in counts}, key=int)
     every_width = [str(width + 1) for width in range(len(scale))]
     return Chart(branch.named(f"Uncertainty by {period}"), bars, _colours(every_width, given, DOUBT), shares=True)
+
+
+def draws_chart(branch: Branch, audit: Audit) -> Chart:
+    bars = [(f"{month:%b %Y}", checked.outcomes) for month, checked in sorted(audit.months.items())]
+    return Chart(branch.named("Random draws by month"), bars, _OUTCOMES, shares=True)
+
+
+def coverage_chart(evaluation: dict[str, Any]) -> Chart:
+    held = {
+        grade: (scores["coverage"]["value"] or 0, scores["texts"]) for grade, scores in evaluation["per_level"].items()
+    }
+    bars = [
+        (grade, {NEAR: share * texts, MISSED: (1 - share) * texts}) for grade, (share, texts) in held.items() if texts
+    ]
+    return Chart("Coverage by label", bars, _OUTCOMES, shares=True, most_labels=10)
 
 
 def throughput_chart(standing: Standing, branch: Branch) -> Chart:

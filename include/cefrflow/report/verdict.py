@@ -1,20 +1,25 @@
-"""Whether last night went well, in one line."""
+"""What the person on duty should know. It is green only if the dataset is up to date."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import takewhile
 from typing import Literal, get_args
 
 from croniter import croniter
 
+from cefrflow.report.runs import Run
 from cefrflow.report.standing import Standing
+from cefrflow.report.summary import Summary
 from cefrflow.wording import plural
 
 Tone = Literal["bad", "warn", "busy", "good", "idle"]
 WORST_FIRST: tuple[Tone, ...] = get_args(Tone)
 _LATE_AFTER = timedelta(hours=1)
+# While the store is counted again, an older count vouches for nothing.
+_COUNT_LASTS = timedelta(minutes=1)
 _UNEXPLAINED = "No step gave a reason, so a task may have been killed. See the run's logs."
+_NEXT_RUN = "To have it now, trigger the DAG."
+MENDING = "Mend the file and save it under the same name, or take it out of the inbox. The next run reads it again."
 
 
 @dataclass(frozen=True)
@@ -24,15 +29,19 @@ class Verdict:
     detail: str = ""
 
 
-def verdict_on(standing: Standing) -> Verdict:
-    """The first thing that the person on duty should know."""
-    return next(iter([*_about_runs(standing), *_about_schedule(standing), *_about_texts(standing)]))
+def verdicts_on(standing: Standing) -> list[Verdict]:
+    """The one that matters most comes first."""
+    found, summary = [*_about_runs(standing), *_about_schedule(standing)], standing.counted.summary
+    if summary:
+        found += _about_faults(standing, summary)
+        found += () if standing.is_running else _about_work_left(standing, summary)
+    if not (summary and (standing.counted.is_current or standing.now - summary.counted_at < _COUNT_LASTS)):
+        return found or [Verdict("busy", "Looking whether the dataset is up to date")]
+    return found or [_all_is_well(standing.runs[0])]
 
 
 def _about_runs(standing: Standing) -> Iterator[Verdict]:
-    # A backfill run does its own day only, so its success makes up for no other run's failure.
-    since_all_was_done = takewhile(lambda run: run.state != "success" or run.kind == "backfill", standing.runs)
-    if failed := [run for run in since_all_was_done if run.state == "failed"]:
+    if failed := [run for run in standing.runs if run.state == "failed" and not _is_made_up_for(run, standing)]:
         which = "The last run" if failed == standing.runs[:1] else plural(len(failed), "run")
         again = " Another run is under way." if standing.is_running else ""
         yield Verdict("bad", f"{which} failed", (failed[0].error or _UNEXPLAINED) + again)
@@ -46,29 +55,72 @@ def _about_runs(standing: Standing) -> Iterator[Verdict]:
         yield Verdict("warn", "The last run has not finished", "It is still under way, or was stopped.")
 
 
+def _is_made_up_for(failed: Run, standing: Standing) -> bool:
+    """By a later run of any kind that published. What that one left undone has its own verdict."""
+    mends = [run.ended for run in standing.runs if run.state == "success" and run.results("publish")]
+    if standing.published and any(entry.error and entry.step in ("gate", "publish") for entry in failed.entries):
+        mends.append(standing.published.at)  # as by `cefrflow publish`
+    return any(moment and moment > (failed.ended or failed.started) for moment in mends)
+
+
 def _about_schedule(standing: Standing) -> Iterator[Verdict]:
     if not standing.pipeline.enabled:
         yield Verdict("idle", "Switched off", "It has no schedule until enabled is true in the config.")
-    if standing.scheduler.paused:
+    elif standing.scheduler.paused:
         yield Verdict("warn", "Paused in Airflow", "Nothing runs until the DAG is unpaused.")
-    if not standing.runs:
+    elif standing.runs and not standing.is_running:
+        due = croniter(standing.pipeline.schedule, standing.now - _LATE_AFTER).get_prev(datetime)
+        if max(run.ended or run.started for run in standing.runs) < due:
+            yield Verdict("bad", "A run is overdue", f"One was due on {due.day} {due:%b at %H:%M}. Is Airflow running?")
+    if not (standing.runs or standing.is_running):
         yield Verdict("idle", "No run recorded yet")
-        return
-    due = croniter(standing.pipeline.schedule, standing.now - _LATE_AFTER).get_prev(datetime)
-    if (standing.runs[0].ended or standing.runs[0].started) < due:
-        yield Verdict("bad", "A run is overdue", f"One was due on {due.day} {due:%b at %H:%M}. Is Airflow running?")
 
 
-def _about_texts(standing: Standing) -> Iterator[Verdict]:
-    summary = standing.counted.summary
-    if summary and (pending := summary.total("pending")):
-        yield Verdict("warn", f"{plural(pending, 'text')} pending", "The next scheduled run does all that is pending.")
+def _about_faults(standing: Standing, summary: Summary) -> Iterator[Verdict]:
+    for file in summary.inbox.first_broken[:1]:
+        headline = f"{plural(summary.inbox.broken, 'file')} cannot be read"
+        yield Verdict("warn", headline, f"{file.name}: {file.fault}\n{MENDING}")
     for run in standing.runs[:1]:
-        new, annotated = run.total("ingest", "new"), run.annotated
-        did = f"{plural(new, 'new text')} read, {annotated:,.0f} annotated." if new or annotated else "Nothing was new."
-        if rejected := run.total("ingest", "rejected"):
-            yield Verdict("warn", f"The last run rejected {plural(rejected, 'row')}", did)
-        notes = [note for result in run.results("publish") for note in result["notes"]]
-        if any(result.get("held_back") for result in run.results("publish")):
-            yield Verdict("warn", "The dataset is not up to date", " ".join(notes))
-        yield Verdict("good", "The last run went well", " ".join([did, *notes]))
+        if (rejected := run.total("ingest", "rejected")) and not summary.inbox.broken:
+            yield Verdict("warn", f"The last run rejected {plural(rejected, 'row')}", _what_it_did(run))
+    for name, own in summary.branches.items():
+        if failing := own.audit.failing:
+            said = (
+                f"They hold the teacher's grade for {failing.coverage:.0%} of {failing.texts:,} random draws. "
+                "Calibrate on the draws, from the review page."
+            )
+            yield Verdict("warn", standing.pipeline.branches[name].named("The 90% ranges do not hold"), said)
+
+
+def _about_work_left(standing: Standing, summary: Summary) -> Iterator[Verdict]:
+    branches = summary.branches.values()
+    if pending := summary.total("pending"):
+        yield Verdict("warn", f"{plural(pending, 'text')} pending", "The next scheduled run does all that is pending.")
+    last = next((results[-1] for run in standing.runs if (results := run.results("publish"))), {})
+    if any(own.is_unpublished for own in branches):
+        why = " ".join(last["notes"]) if last.get("held_back") else "The store has changed since the last publish."
+        yield Verdict("warn", "The dataset is not up to date", f"{why} The next run brings it up to date.")
+    if waiting := summary.inbox.waiting:
+        yield Verdict(
+            "idle",
+            f"{plural(waiting, 'file')} waiting to be read",
+            f"The next run reads what is new or changed. {_NEXT_RUN}",
+        )
+    if any(own.is_outdated for own in branches):
+        yield Verdict("idle", "The config names another model", f"The next run takes it up. {_NEXT_RUN}")
+    if reviews := sum(own.new_reviews for own in branches):
+        yield Verdict(
+            "idle", f"{plural(reviews, 'review')} waiting to be published", f"The next run does it. {_NEXT_RUN}"
+        )
+
+
+def _all_is_well(last: Run) -> Verdict:
+    if last.state != "success":
+        return Verdict("good", "The dataset is up to date")
+    notes = [note for result in last.results("publish") for note in result["notes"]]
+    return Verdict("good", "The last run went well", " ".join([_what_it_did(last), *notes]))
+
+
+def _what_it_did(run: Run) -> str:
+    new, annotated = run.total("ingest", "new"), run.annotated
+    return f"{plural(new, 'new text')} read, {annotated:,.0f} annotated." if new or annotated else "Nothing was new."

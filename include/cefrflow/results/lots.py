@@ -9,20 +9,17 @@ import polars as pl
 from pydantic import BaseModel
 
 from cefrflow.config.branches import Branch
-from cefrflow.corpus.checks import WITH_TEXT_FLAGS
 from cefrflow.corpus.corpus import IS_CURRENT
 from cefrflow.corpus.texts import WORDING
 from cefrflow.grading import flags
 from cefrflow.models.annotator import Annotator
 from cefrflow.models.grader import Grader
 from cefrflow.results.pin import Pin
+from cefrflow.results.shortlists import RANKS, Order, Ranked, highest
 from cefrflow.results.snapshot import LOT, Snapshot, in_lots, raw_of, settled
-from cefrflow.store.spool import Spool
 from cefrflow.store.table import Table
 
 _GRADED = pl.Schema({"grade": pl.String, "span": pl.Int32, "needs_review": pl.Boolean, "doubt": pl.Float64})
-_IS_NO_ATTEMPT = pl.col("text_flags").str.contains_any(flags.NO_ATTEMPT)
-_FIRST_IN_THE_QUEUE = 100.0  # more doubt than any scale allows
 _OTHER_BYTES = 250  # of a published row's ids, names and grades
 
 
@@ -44,23 +41,9 @@ class Lot(BaseModel):
     sanitized: int = 0
 
 
-class Doubted(BaseModel):
-    id: str
-    wording: str
-    lot: int
-    is_in_other_lots: bool
-    doubt: float
-    grade: str
-    low: str
-    high: str
-    chances: list[float]  # of each grade on the scale
-    flags: list[str]
-    criteria: dict[str, float] | None = None
-
-
 class CountedLots(NamedTuple):
     lots: dict[int, Lot]
-    doubted: list[Doubted]
+    ranked: dict[Order, list[Ranked]]
 
 
 def signature(*columns: str) -> pl.Expr:
@@ -76,32 +59,29 @@ def row_size(branch: Branch, results: Table) -> pl.Expr:
 
 
 def count_lots(
-    branch: Branch, pin: Pin | None, snapshot: Snapshot, keys: set[int], most_doubted: int, least_doubt: float
+    branch: Branch, pin: Pin | None, snapshot: Snapshot, keys: set[int], size: int, floors: dict[Order, float]
 ) -> CountedLots:
+    """For each order, it finds the `size` highest texts that reach its floor."""
     grader = pin.annotator if pin and isinstance(pin.annotator, Grader) else None
     shown = signature("id", "start", "end", "text_hash", "question_hash", "label", "kept", "source")
     columns: list[str | pl.Expr] = [LOT, shown, row_size(branch, snapshot.results), "day", "text_flags"]
     texts = snapshot.texts(in_lots(keys), *columns, *(["id", WORDING] if grader else ["label"]))
     rows = snapshot.with_results(texts, ["flags", *["tokens", "raw"] * bool(grader)], partial(_outcomes, grader))
     lots: dict[int, Lot] = {}
-    doubted = rows.no_rows.with_columns(is_in_other_lots=False)
+    best = {order: _ranked(rows.no_rows, order) for order in floors} if grader else {}
     for some in rows:
         _count_current(lots, some if grader else _with_labels(branch.annotator, some))
-        if grader:
-            urged = some.with_columns(pl.col("doubt") + _FIRST_IN_THE_QUEUE * _IS_NO_ATTEMPT, is_in_other_lots=False)
-            candidates = urged.filter(IS_CURRENT, pl.col("doubt") >= least_doubt)
-            doubted = _most_doubted(pl.concat([doubted, candidates]), most_doubted)
+        for order, so_far in best.items():
+            best[order] = highest(
+                pl.concat([so_far, _ranked(some, order).filter(pl.col("rank") >= floors[order])]), size
+            )
     for some in settled(rows):
         _count_settled(lots, some)
-    return CountedLots(lots, _described(grader, snapshot, doubted) if grader and doubted.height else [])
+    return CountedLots(lots, {order: [Ranked(**row) for row in found.to_dicts()] for order, found in best.items()})
 
 
-def _most_doubted(texts: pl.DataFrame, count: int) -> pl.DataFrame:
-    """Of texts with the same words, only the first: nobody wants to grade "I don't know" five hundred times."""
-    least = texts.select(pl.col("doubt").unique().top_k(count).min()).item() or 0
-    is_repeated = (pl.col("is_in_other_lots").any() | (pl.col("lot").n_unique() > 1)).over("wording")
-    likely = texts.filter(pl.col("doubt") >= least).with_columns(is_in_other_lots=is_repeated)
-    return likely.sort("lot", "id").unique("wording", keep="first").top_k(count, by=["doubt", "input"])
+def _ranked(rows: pl.DataFrame, order: Order) -> pl.DataFrame:
+    return rows.filter(IS_CURRENT).select("id", "wording", "lot", rank=RANKS[order], is_in_other_lots=False)
 
 
 def _outcomes(grader: Grader | None, results: pl.DataFrame) -> pl.DataFrame:
@@ -154,13 +134,3 @@ def _add(lots: dict[int, Lot], texts: pl.DataFrame, **sums: pl.Expr) -> None:
     for key, *totals in texts.group_by("lot").agg(each.sum().alias(name) for name, each in sums.items()).rows():
         for name, total in zip(sums, totals, strict=True):
             setattr(lots[key], name, getattr(lots[key], name) + total)
-
-
-def _described(grader: Grader, snapshot: Snapshot, doubted: pl.DataFrame) -> list[Doubted]:
-    texts = Spool([doubted.select("input", "id", "wording", "lot", "doubt", "text_flags", "is_in_other_lots")])
-    rows = snapshot.with_results(texts, ["tokens", "flags", "raw", "criteria"]).collect().with_columns(WITH_TEXT_FLAGS)
-    chances = pl.Series("chances", grader.scale.probabilities(raw_of(rows), grader.temperature).round(3))
-    return [
-        Doubted(**row)
-        for row in rows.with_columns(*grades_of(grader, rows)["grade", "low", "high"], chances).to_dicts()
-    ]

@@ -41,7 +41,7 @@ def worker_pin(branch: Branch, store: Store) -> Pin:
     annotator = (
         replace(branch.annotator, calibration=None) if isinstance(branch.annotator, Grader) else branch.annotator
     )
-    return Pin.of(annotator, pin_records(store)[branch.name])
+    return Pin.of(annotator, pin_records(store)[branch.name], store)
 
 
 def fetch_model(pin: Pin, store: Store, pipeline: Pipeline) -> Checkpoints:

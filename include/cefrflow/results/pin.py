@@ -6,15 +6,16 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from cefrflow.config.branches import Branch
-from cefrflow.grading.calibration import own_calibration
+from cefrflow.grading.calibration import Calibration, own_calibration
 from cefrflow.hashing import hash_settings
 from cefrflow.hub.checkpoints import Checkpoint, model_files
 from cefrflow.models.annotator import Annotator, Checkpoints
 from cefrflow.models.criteria import own_criteria
+from cefrflow.models.grader import Grader
 from cefrflow.models.provenance import model_label
 from cefrflow.store.store import Store
 
-_KEY = "models"
+_KEY, _CALIBRATIONS = "models", "calibrations"
 UNPINNED = "unknown"  # a fingerprint under which every text is pending
 
 
@@ -36,11 +37,17 @@ class PinRecord(BaseModel):
 class Pin:
     annotator: Annotator
     pinned: dict[str, Pinned]
+    is_calibrated_on_draws: bool = False
 
     @classmethod
-    def of(cls, annotator: Annotator, record: PinRecord) -> Self:
+    def of(cls, annotator: Annotator, record: PinRecord, store: Store) -> Self:
+        """A calibration on the store's random draws goes before the model's own, and after a file in the config."""
         model = record.checkpoints["model"]
-        return cls(annotator.calibrated(model.calibration, model.identity, model.criteria), record.checkpoints)
+        pin = cls(annotator.calibrated(model.calibration, model.identity, model.criteria), record.checkpoints)
+        grader, saved = pin.annotator, (store.state.read(_CALIBRATIONS) or {}).get(_subject(pin))
+        if saved and isinstance(grader, Grader) and not grader.calibration:
+            return cls(grader.having(fitted=Calibration.parse(saved)), pin.pinned, is_calibrated_on_draws=True)
+        return pin
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -75,10 +82,7 @@ class Pin:
 
 def pin_model(branch: Branch, store: Store) -> Pin:
     """A Hub name is resolved once, and stays at that commit until a setting that names the model changes."""
-    annotator = branch.annotator
-    named = [getattr(annotator, key) for key in annotator.locating]
-    request = [annotator.kind, *named, *[None] * (3 - len(named)), *filter(None, [annotator.version])]
-    records = pin_records(store)
+    annotator, request, records = branch.annotator, request_of(branch.annotator), pin_records(store)
     # Another name's record serves too, so renaming an annotator moves it to no newer commit.
     alike = (each for each in (records.get(branch.name), *records.values()) if each and each.request == request)
     pinned = next((each.checkpoints for each in alike), {})
@@ -91,7 +95,22 @@ def pin_model(branch: Branch, store: Store) -> Pin:
         }
     record = PinRecord(request=request, checkpoints=pinned)
     store.state.update(_KEY, lambda saved: (saved or {}) | {branch.name: record.model_dump()})
-    return Pin.of(annotator, record)
+    return Pin.of(annotator, record, store)
+
+
+def request_of(annotator: Annotator) -> list[str | None]:
+    named = [getattr(annotator, key) for key in annotator.locating]
+    return [annotator.kind, *named, *[None] * (3 - len(named)), *filter(None, [annotator.version])]
+
+
+def keep_calibration(store: Store, pin: Pin, fitted: Calibration | None) -> None:
+    """None goes back to the model's own."""
+    store.state.update(_CALIBRATIONS, lambda saved: (saved or {}) | {_subject(pin): fitted and fitted.as_json()})
+
+
+def _subject(pin: Pin) -> str:
+    """With the model's own calibration, so that a later `cefrflow calibrate` is not overruled."""
+    return hash_settings([pin.fingerprint, pin.pinned["model"].calibration])
 
 
 def pin_records(store: Store) -> dict[str, PinRecord]:

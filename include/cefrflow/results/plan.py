@@ -45,6 +45,9 @@ class Plan(TypedDict):
     model: str
     shards: list[Shard]
     note: str | None
+    first_day: str | None
+    last_day: str | None
+    recompute: bool
 
 
 def plan(
@@ -92,7 +95,10 @@ def plan(
         models.append(pin.label)
         held |= {lot.day for lot in tally.lots.values()}
     is_empty = (first_day or last_day) and not any(first <= day <= last for day in held)
-    return Plan(model=", ".join(models), shards=shards, note=_about_empty_days(held) if is_empty else None)
+    note = _about_empty_days(held) if is_empty else None
+    return Plan(
+        model=", ".join(models), shards=shards, note=note, first_day=first_day, last_day=last_day, recompute=recompute
+    )
 
 
 def still_pending(snapshot: Snapshot, shards: Sequence[Shard], *columns: str) -> Spool:

@@ -24,7 +24,7 @@ class Snapshot:
         """`kind` is None if its package is gone."""
         self.corpus, self.fingerprint, self.split_as, self.checks = corpus, fingerprint, split_as, Checks()
         self.results = corpus.store.results(fingerprint)
-        self._key = model_input(
+        self.key = model_input(
             reads_question=kind.reads_question if kind else reads_question(self.results),
             combines=bool(kind and kind.grades_sentences and not split_as),
         )
@@ -38,12 +38,12 @@ class Snapshot:
     def texts(self, where: pl.Expr, *columns: str | pl.Expr) -> Spool:
         """Of the versions that stand. Each has its `input` and what `settled` needs, and those columns."""
         found = self.corpus.texts(self.split_as, STANDS & where, self.checks)
-        return Spool(rows.select(*_VERSION, "status", self._key, *columns) for rows in found)
+        return Spool(rows.select(*_VERSION, "status", self.key, *columns) for rows in found)
 
     def pending(self, where: pl.Expr, among: pl.Expr, *columns: str, computed_after: int = 0) -> Spool:
         """Current texts with neither a result nor a reject. `where` chooses answers, and `among` their texts."""
         found = self.corpus.texts(self.split_as, IS_CURRENT & where)
-        texts = Spool(rows.select(self._key, *columns).filter(among) for rows in found)
+        texts = Spool(rows.select(self.key, *columns).filter(among) for rows in found)
         done = self.results.frames(["input"], self._of(texts) & (pl.col("computed_at") > computed_after))
         return texts.join(Spool(done), ["input"], "anti")
 

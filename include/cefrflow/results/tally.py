@@ -13,11 +13,13 @@ from cefrflow.config.branches import Branch
 from cefrflow.corpus.corpus import STANDS
 from cefrflow.corpus.redaction import erasures_of
 from cefrflow.hashing import hash_settings
-from cefrflow.results.lots import Doubted, Lot, count_lots, signature
+from cefrflow.results.lots import Lot, count_lots, signature
 from cefrflow.results.pin import Pin
+from cefrflow.results.shortlists import RANKS, Order, Shortlist
 from cefrflow.results.snapshot import LOT, Snapshot
 from cefrflow.store.counts import Counts, delete_counts
 from cefrflow.store.spool import Spool
+from cefrflow.store.store import Store
 from cefrflow.store.table import Table
 
 _QUEUE_STEP = 1000
@@ -26,12 +28,17 @@ _SIGNED = ("document_id", "revision", "status", "text_hash", "question_hash", "l
 
 class Tally(BaseModel):
     basis: str = ""  # a hash of what would change every lot
+    grading: str = ""  # the calibration's
     signatures: dict[str, dict[int, int]] = {}  # of each lot's answers, in each file of that table
     latest: int = 0  # the last `computed_at`
     results: int = 0  # how many there were. If there are fewer up to then now, any lot may have lost one
     lots: dict[int, Lot] = {}
-    doubted: list[Doubted] = []  # the least certain first
-    least_doubt: float = 0  # the list is complete down to this
+    shortlists: dict[Order, Shortlist] = {order: Shortlist() for order in RANKS}
+
+    @property
+    def digest(self) -> str:
+        """Of the rows that it would publish."""
+        return hash_settings([self.grading, [[key, lot.digest] for key, lot in self.lots.items() if lot.rows]])
 
     def total(self, counted: str) -> int:
         return sum(getattr(lot, counted) for lot in self.lots.values())
@@ -42,27 +49,31 @@ class Tally(BaseModel):
 
 def tally_of(branch: Branch, pin: Pin | None, snapshot: Snapshot, *, save: bool = True) -> Tally:
     store, erasures = snapshot.corpus.store, snapshot.corpus.erasures
-    # Reviewed texts stay among the doubted, so a review needs no new count until a thousand have been made.
+    # Reviewed texts stay on the shortlists, so a review needs no new count until a thousand have been made.
     queued = _QUEUE_STEP * (2 + store.reviews().height // _QUEUE_STEP)
     shape = [branch.split_as, *vars(snapshot.checks).values(), branch.publishes_text, queued]
     # polars does not promise the same hashes in its next release.
-    basis = hash_settings([snapshot.fingerprint, pin and pin.grading, erasures.digest, *shape, pl.__version__])
-    kept = Counts(store, f"tally-{branch.name}", Tally)
-    saved = kept.read() or Tally()
+    basis = hash_settings([snapshot.fingerprint, pin and pin.grading, erasures.digest, *shape, *RANKS, pl.__version__])
+    saved = saved_tally(branch, store)
     is_of_use = saved.basis == basis and snapshot.results.count(pl.col("computed_at") <= saved.latest) == saved.results
     old = saved if is_of_use else Tally(basis=basis)
     tally = _updated(old, branch, pin, snapshot, queued)
-    # Those that should take the place of doubted texts which have left may be in any lot.
-    left = {text.wording for text in old.doubted if text.is_in_other_lots} - {text.wording for text in tally.doubted}
-    if (tally.least_doubt and len(tally.doubted) < queued // 2) or any(
-        text.wording in left and text.doubt > tally.least_doubt for text in old.doubted
-    ):
+    if any(new.has_holes(old.shortlists[order], queued) for order, new in tally.shortlists.items()):
         tally = _updated(Tally(basis=basis), branch, pin, snapshot, queued)
     if save and store.exists and tally != saved:
-        kept.write(tally)
+        _kept(branch, store).write(tally)
         if erasures_of(store) != erasures:  # that erasure could not see this file
             delete_counts(store)
     return tally
+
+
+def saved_tally(branch: Branch, store: Store) -> Tally:
+    """As last counted, which may be out of date."""
+    return _kept(branch, store).read() or Tally()
+
+
+def _kept(branch: Branch, store: Store) -> Counts[Tally]:
+    return Counts(store, f"tally-{branch.name}", Tally)
 
 
 def _updated(old: Tally, branch: Branch, pin: Pin | None, snapshot: Snapshot, queued: int) -> Tally:
@@ -76,23 +87,23 @@ def _updated(old: Tally, branch: Branch, pin: Pin | None, snapshot: Snapshot, qu
         changed |= set(old.pending_lots())
         changed |= _lots_redone(snapshot, old.latest) if now.keys() - changed else set()
     lots = {key: lot for key, lot in old.lots.items() if key not in changed}
-    doubted = [text for text in old.doubted if text.lot not in changed]
+    shortlists = old.shortlists
     if changed:
-        counted = count_lots(branch, pin, snapshot, changed, queued, old.least_doubt)
-        lots, doubted = lots | counted.lots, doubted + counted.doubted
-    firsts: dict[str, Doubted] = {}
-    for text in sorted(doubted, key=lambda text: text.lot):
-        first = firsts.get(text.wording)
-        firsts[text.wording] = first.model_copy(update={"is_in_other_lots": True}) if first else text
-    doubted = sorted(firsts.values(), key=lambda text: (-text.doubt, text.id))[:queued]
+        counted = count_lots(
+            branch, pin, snapshot, changed, queued, {order: own.least for order, own in shortlists.items()}
+        )
+        lots |= counted.lots
+        shortlists = {
+            order: own.renewed(changed, counted.ranked.get(order, ()), queued) for order, own in shortlists.items()
+        }
     return Tally(
         basis=old.basis,
+        grading=pin.grading if pin else "",
         signatures=signatures,
         latest=results.greatest("computed_at"),
         results=results.height,
         lots=dict(sorted(lots.items())),
-        doubted=doubted,
-        least_doubt=doubted[-1].doubt if len(doubted) == queued else old.least_doubt,
+        shortlists=shortlists,
     )
 
 

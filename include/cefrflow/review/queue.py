@@ -1,41 +1,61 @@
-"""The texts to review next, and those reviewed last."""
+"""The texts that a teacher should grade next: the least certain, with random draws among them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain, cycle, islice
 
 import polars as pl
 
-from cefrflow.config.settings import Pipeline
-from cefrflow.corpus.corpus import Corpus
-from cefrflow.grading.scales import Scale
-from cefrflow.results.lots import Doubted
-from cefrflow.review.reviews import standing_reviews
-from cefrflow.store.store import Store
+from cefrflow.grading.calibration import ADVISED_LABELS
+from cefrflow.results.shortlists import Order, Ranked, Shortlist
+from cefrflow.review.claims import Claims
+from cefrflow.review.reviews import draws, opinions
 
-_WAITING, _RECENT = 20, 10
+PAGE = 10
+# A text in so many is a draw, before there are enough to calibrate on and after.
+_DRAW_EVERY, _LATER_DRAW_EVERY = 2, 5
+# Of a corpus that is too small to calibrate on.
+_SHARE_DRAWN = 0.25
 
 
 @dataclass(frozen=True)
-class ReviewQueue:
-    waiting: list[dict[str, Any]]  # Doubted's fields, and the text's
-    recent: list[dict[str, Any]]  # a review's columns, and the text's
-    reviewed: int
-    corrected: int
+class Queue:
+    texts: list[Ranked]
+    drawn: set[str]  # the wordings whose grade must stay hidden
+    with_others: int
 
 
-def review_queue(pipeline: Pipeline, scale: Scale, doubted: list[Doubted], skipped: int = 0) -> ReviewQueue:
-    """`doubted` may be out of date. The words come from the store, so an edited or erased text is never shown."""
-    store = Store(pipeline, read_only=True)
-    reviews = standing_reviews(store, scale)
-    done = set(reviews["wording"])
-    waiting = [text.model_dump() for text in doubted if text.wording not in done and text.grade in scale.names]
-    waiting, recent = waiting[skipped : skipped + _WAITING], reviews.reverse().head(_RECENT).to_dicts()
-    named = Corpus(store).with_ids(row["id"] for row in (*waiting, *recent))
-    found = named.select("id", "wording", "text", "question", "label", "day", "source").to_dicts()
-    texts = {(text["id"], text["wording"]): text for text in found}
+def next_texts(
+    shortlists: dict[Order, Shortlist], reviews: pl.DataFrame, reviewer: str, claims: Claims, count: int = PAGE
+) -> Queue:
+    """Those that this teacher was shown and has not graded come first, so that none is passed over."""
+    graded, unseen = opinions(reviews), set(draws(reviews)["wording"])
+    done, own = set(graded["wording"]), set(graded.filter(reviewer=reviewer)["wording"])
+    # A draw keeps out of the queue of hard texts, and another teacher's review does not cancel it. Otherwise the
+    # draws would lack the hard ones.
+    lucky = [text for text in _due(shortlists["luck"].texts, unseen) if text.wording not in own]
+    drawn = {text.wording for text in lucky}
+    hard = [text for text in shortlists["doubt"].texts if text.wording not in done and text.wording not in drawn]
+    waiting = {text.wording: text for text in chain(hard, lucky)}
+    every, with_others = _DRAW_EVERY if len(unseen) < ADVISED_LABELS else _LATER_DRAW_EVERY, set[str]()
 
-    def with_texts(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        return [row | text for row in rows if (text := texts.get((row["id"], row["wording"])))]
+    def choose(held: list[str], taken: set[str]) -> list[str]:
+        with_others.update(taken & waiting.keys())
+        kept, passed = [wording for wording in held if wording in waiting and wording not in taken], {*held, *taken}
+        common, rare = ([text.wording for text in some if text.wording not in passed] for some in (hard, lucky))
+        return [*kept, *islice(_mixed(common, rare, every), max(0, count - len(kept)))]
 
-    corrected = reviews.filter(pl.col("reviewed_label") != pl.col("model_grade")).height
-    return ReviewQueue(with_texts(waiting), with_texts(recent), reviews.height, corrected)
+    return Queue([waiting[wording] for wording in claims.take(choose)], drawn, len(with_others))
+
+
+def _due(by_luck: Sequence[Ranked], done: set[str]) -> list[Ranked]:
+    if len(by_luck) < ADVISED_LABELS:
+        by_luck = by_luck[: int(_SHARE_DRAWN * len(by_luck))]
+    return [text for text in by_luck if text.wording not in done][:ADVISED_LABELS]
+
+
+def _mixed(hard: list[str], lucky: list[str], every: int) -> Iterator[str]:
+    """When one kind runs out, the other goes on."""
+    common, rare = iter(hard), iter(lucky)
+    for turn, _ in zip(cycle([common] * (every - 1) + [rare]), chain(hard, lucky)):
+        yield next(chain(turn, common, rare))

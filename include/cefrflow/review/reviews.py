@@ -17,6 +17,7 @@ from cefrflow.store.schemas import REVIEWS
 from cefrflow.store.store import Store
 from cefrflow.store.table import Table, retrying
 
+TEXT = ["id", "wording"]
 # Each review is a file, and every page reads them all.
 _MOST_FILES = 40
 
@@ -30,8 +31,9 @@ class Review(BaseModel):
 
     id: str
     wording: str
-    reviewed_label: str | None  # None withdraws an earlier review
+    reviewed_label: str | None  # None withdraws this reviewer's earlier review
     model_grade: str | None = None
+    drawn: bool = False
 
 
 def scale_of(annotator: Annotator) -> tuple[str, ...]:
@@ -44,17 +46,32 @@ def every_review(store: Store, scale: Scale) -> pl.DataFrame:
     return store.reviews().scan().filter(scale=scale.noun).sort("reviewed_at").collect()
 
 
+def opinions(reviews: pl.DataFrame) -> pl.DataFrame:
+    """Each reviewer's latest of each text, unless they withdrew it."""
+    return reviews.unique([*TEXT, "reviewer"], keep="last", maintain_order=True).drop_nulls("reviewed_label")
+
+
 def standing(reviews: pl.DataFrame) -> pl.DataFrame:
-    """The latest of each text, unless it was withdrawn."""
-    return reviews.unique(["id", "wording"], keep="last", maintain_order=True).drop_nulls("reviewed_label")
+    """The latest opinion of each text."""
+    return opinions(reviews).unique(TEXT, keep="last", maintain_order=True)
+
+
+def draws(reviews: pl.DataFrame) -> pl.DataFrame:
+    """Of each text that was drawn at random, the grade that it got unseen. Second thoughts do not change it."""
+    return standing(reviews.filter(pl.col("drawn") | pl.col("reviewed_label").is_null()))
 
 
 def standing_reviews(store: Store, scale: Scale) -> pl.DataFrame:
     return standing(every_review(store, scale))
 
 
-def record_review(pipeline: Pipeline, review: Review, reviewer: str, annotator: str | None = None) -> None:
-    """It counts for every grader that has the same text and scale."""
+def texts_reviewed(corpus: Corpus, reviews: pl.DataFrame) -> pl.DataFrame:
+    """In their order, with their texts' columns. Those of a text that has been edited since are left out."""
+    return reviews.drop("day").join(corpus.with_ids(reviews["id"].unique()), on=TEXT, maintain_order="left")
+
+
+def record_review(pipeline: Pipeline, review: Review, reviewer: str, annotator: str | None = None) -> pl.DataFrame:
+    """It counts for every grader that has the same text and scale. Returns that text."""
     grader = pipeline.branch(annotator).annotator
     if not isinstance(grader, Grader):
         raise InputError(f"{annotator or pipeline.name} gives no grades, so there are none to review.")
@@ -62,11 +79,11 @@ def record_review(pipeline: Pipeline, review: Review, reviewer: str, annotator: 
         raise InputError(f"A grade must be one of {', '.join(grader.scale.names)}.")
     store = Store(pipeline)
 
-    def transaction() -> Table:
+    def transaction() -> tuple[Table, pl.DataFrame]:
         reviews = store.reviews()  # opened first, so that an erasure meanwhile makes this start again
         text = Corpus(store).with_ids([review.id]).filter(wording=review.wording)
         if text.is_empty():
-            raise TextChanged("This text has been edited or removed since it was shown. Nothing was saved.")
+            raise TextChanged("This text has been edited or removed since it was shown.")
         made = {
             "scale": grader.scale.noun,
             "reviewer": reviewer,
@@ -74,9 +91,10 @@ def record_review(pipeline: Pipeline, review: Review, reviewer: str, annotator: 
             "day": text["day"][0],
         }
         reviews.append(pl.DataFrame([review.model_dump() | made], pl.Schema(REVIEWS)))
-        return reviews
+        return reviews, text
 
-    reviews = retrying(transaction)
+    reviews, text = retrying(transaction)
     if len(reviews.files) > _MOST_FILES:
         with suppress(CommitFailedError):  # the next review does it
             reviews.compact()
+    return text

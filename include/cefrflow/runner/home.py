@@ -14,6 +14,7 @@ from filelock import FileLock
 from cefrflow.config.loading import CONFIG_VARIABLE
 from cefrflow.engine.cards import visible_gpus
 from cefrflow.errors import CefrflowError
+from cefrflow.runner.accounts import Accounts
 
 GPU_POOL = "gpu"
 AIRFLOW = [sys.executable, "-P", "-m", "airflow"]
@@ -36,7 +37,8 @@ class Home:
         self.folder = config.parent / ".cefrflow"
         self.database = self.folder / "airflow.db"
         self.logs = self.folder / "logs"
-        self.passwords = self.folder / "simple_auth_manager_passwords.json.generated"
+        self.accounts = Accounts(self.folder)
+        self.passwords = self.accounts.passwords
 
     def environment(self, database: Path | None = None) -> dict[str, str]:
         """Whatever other Airflow this user has, its database and settings file are left alone."""
@@ -53,11 +55,14 @@ class Home:
             "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
         }
 
-    def prepare(self) -> None:
-        """Makes or upgrades the database. Airflow writes its own secrets into airflow.cfg the first time."""
+    def make_folder(self) -> None:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         self.logs.mkdir(exist_ok=True)
         (self.folder / ".gitignore").write_text("*\n")
+
+    def prepare(self) -> None:
+        """Makes or upgrades the database. Airflow writes its own secrets into airflow.cfg the first time."""
+        self.make_folder()
         migrated = self.folder / f"migrated-{version('apache-airflow-core')}"
         with FileLock(self.folder / "prepare.lock"):
             if not (migrated.exists() and self.database.exists()):

@@ -16,7 +16,8 @@ from filelock import FileLock, Timeout
 from cefrflow.errors import CefrflowError
 from cefrflow.runner.home import AIRFLOW, GPU_POOL, Home, gpu_slots
 
-_PARTS = {"api-server": [], "scheduler": ["--skip-serve-logs"], "dag-processor": []}
+# No task is deferred, but with no triggerer Airflow's home page has a red badge.
+_PARTS = {"api-server": [], "dag-processor": [], "triggerer": ["--skip-serve-logs"], "scheduler": ["--skip-serve-logs"]}
 _START_SECONDS = 180
 _STOP_SECONDS = 20
 _STEADY_SECONDS = 60
@@ -26,7 +27,8 @@ def serve(home: Home, host: str, port: int, on_ready: Callable[[str], None]) -> 
     """Returns on Ctrl-C or SIGTERM, and raises if a part does not start, or keeps stopping."""
     home.prepare()
     url = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
-    environment = home.environment() | {
+    environment = {"AIRFLOW__CORE__AUTH_MANAGER": "cefrflow.plugins.accounts.LiveAccounts"} | home.environment()
+    environment |= {
         "AIRFLOW__API__HOST": host,
         "AIRFLOW__API__PORT": str(port),
         "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
@@ -44,13 +46,15 @@ def serve(home: Home, host: str, port: int, on_ready: Callable[[str], None]) -> 
         home.airflow("pools", "set", GPU_POOL, str(gpu_slots()), "One slot for each GPU")
         parts: dict[str, subprocess.Popen[bytes]] = {}
         stack.callback(_stop, parts)
-        for name in _PARTS:
-            parts[name] = _start(name, home, environment)
         deadline = time.monotonic() + _START_SECONDS
-        while not _is_healthy(url):
-            _require_running(home, parts)
-            if time.monotonic() > deadline:
-                raise CefrflowError(f"Airflow did not start in {_START_SECONDS} s. Its logs are in {home.logs}.")
+        # The scheduler starts tasks at once, and one fails if the API server does not answer yet.
+        *first, last = _PARTS
+        for names, checked in ((first, ["metadatabase"]), ([last], ["dag_processor", "triggerer", "scheduler"])):
+            parts |= {name: _start(name, home, environment) for name in names}
+            while not _is_healthy(url, checked):
+                _require_running(home, parts)
+                if time.monotonic() > deadline:
+                    raise CefrflowError(f"Airflow did not start in {_START_SECONDS} s. Its logs are in {home.logs}.")
         on_ready(url)
         _keep_running(home, environment, parts)
 
@@ -82,13 +86,13 @@ def _require_running(home: Home, parts: dict[str, subprocess.Popen[bytes]]) -> N
             raise CefrflowError(f"Airflow's {name} stopped. See {home.logs / name}.log.")
 
 
-def _is_healthy(url: str) -> bool:
+def _is_healthy(url: str, checked: list[str]) -> bool:
     try:
         with build_opener(ProxyHandler({})).open(f"{url}/api/v2/monitor/health", timeout=5) as response:
             health = json.load(response)
     except OSError:
         return False
-    return all(health[part]["status"] == "healthy" for part in ("metadatabase", "scheduler", "dag_processor"))
+    return all(health[part]["status"] == "healthy" for part in checked)
 
 
 def _stop(parts: dict[str, subprocess.Popen[bytes]]) -> None:

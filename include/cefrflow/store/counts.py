@@ -5,7 +5,7 @@ from secrets import token_hex
 
 from pydantic import BaseModel, ValidationError
 
-from cefrflow.store.access import delete_folder, located
+from cefrflow.store.access import delete_folder, listed, located
 from cefrflow.store.store import Store
 
 
@@ -25,6 +25,10 @@ class Counts[Counted: BaseModel]:
             draft.parent.mkdir(parents=True, exist_ok=True)
             draft.write_text(counted.model_dump_json(), encoding="utf-8")
             draft.fs.mv(draft.path, self._path.path)
+
+
+def names_in(store: Store, folder: str) -> list[str]:
+    return [f"{folder}/{path.stem}" for path in listed(f"{store.root}/counts/{folder}") if path.suffix == ".json"]
 
 
 def delete_counts(store: Store) -> None:

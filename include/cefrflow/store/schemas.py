@@ -105,7 +105,7 @@ COPIES = pa.schema(
     ]
 )
 
-# Appended to. Of two reviews of one text on one scale, the later counts.
+# Appended to. Of one reviewer's reviews of one text on one scale, the last counts.
 REVIEWS = pa.schema(
     [
         ("id", pa.string()),
@@ -116,5 +116,6 @@ REVIEWS = pa.schema(
         ("reviewer", pa.string()),
         ("reviewed_at", pa.timestamp("us", "UTC")),
         ("day", pa.date32()),  # the text's, which tells the publisher where to look
+        ("drawn", pa.bool_()),  # the text was drawn at random, and graded with the model's grade hidden
     ]
 )

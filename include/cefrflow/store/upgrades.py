@@ -103,7 +103,11 @@ def _ledger(pages: pl.DataFrame) -> pl.DataFrame:
 
 
 def _reviews(reviews: Table) -> pl.DataFrame:
-    """A withdrawal is on the scale of the review before it."""
+    """A withdrawal is on the scale of the review before it. It withdrew every reviewer's, so each gets one."""
     scales = {name: scale.noun for scale in (LEVEL_SCALE, BAND_SCALE) for name in scale.names}
     scale = pl.col("reviewed_label").replace_strict(scales, default=None).forward_fill().over("id", "wording")
-    return reviews.scan().sort("reviewed_at").with_columns(scale=scale).collect()
+    is_withdrawal, own = pl.col("reviewed_label").is_null(), pl.concat_list("reviewer")
+    everyone = pl.col("reviewer").unique(maintain_order=True).implode().over("id", "wording")
+    rows = reviews.scan().sort("reviewed_at").collect()
+    whose = pl.when(is_withdrawal).then(everyone).otherwise(own)
+    return rows.with_columns(scale=scale, reviewer=whose).explode("reviewer")

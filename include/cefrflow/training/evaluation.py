@@ -8,6 +8,7 @@ import numpy as np
 
 from cefrflow.grading.agreement import confusion
 from cefrflow.grading.scales import Numbers, Places
+from cefrflow.grading.titles import SCORE_TITLES
 from cefrflow.training import plots
 from cefrflow.training.criteria import criteria_scores, ratings_of
 from cefrflow.training.examples import Examples
@@ -16,26 +17,6 @@ from cefrflow.training.metrics import Trial, ranked, with_intervals
 
 Evaluation = dict[str, Any]
 FORMAT_VERSION = 1
-TITLES = {
-    "accuracy": "Accuracy",
-    "adjacent_accuracy": "Adjacent accuracy",
-    "macro_f1": "Macro F1",
-    "weighted_f1": "Weighted F1",
-    "qwk": "QWK",
-    "mae": "MAE",
-    "spearman": "Rank correlation",
-    "calibration_error": "Calibration error",
-    "coverage": "Range coverage",
-    "width": "Range width",
-    "review_share": "Share in doubt",
-    "review_error_ratio": "Their error, against the rest",
-    "precision": "Precision",
-    "recall": "Recall",
-    "f1": "F1",
-    "rmse": "RMSE",
-    "rmse_of_mean": "RMSE of the mean alone",
-    "bias": "Bias at equal true grade",
-}
 
 
 def summarise(trial: Trial, examples: Examples, rows: Places, rated: dict[str, Numbers], by: str | None) -> Evaluation:
@@ -53,7 +34,7 @@ def summarise(trial: Trial, examples: Examples, rows: Places, rated: dict[str, N
         },
         "confusion": confusion(truth, trial.grades.top, len(names))[np.ix_(present, present)].tolist(),
     }
-    if rated:
+    if rated := {name: given for name, given in rated.items() if name in examples.columns}:
         scores["criteria"] = criteria_scores(rated, ratings_of(examples, list(rated))[rows], groups)
     if by:
         members = np.array(group_names(by, examples.columns[by]))[rows]
@@ -84,7 +65,7 @@ def tables(evaluation: Evaluation, *, per_level_intervals: bool) -> list[list[li
     """The scores as rows of text, each table's header first."""
     baseline, levels = evaluation["length_baseline"], evaluation["per_level"]
     overall = [
-        [TITLES[name], _shown(score), _shown(baseline.get(name))] for name, score in evaluation["overall"].items()
+        [SCORE_TITLES[name], _shown(score), _shown(baseline.get(name))] for name, score in evaluation["overall"].items()
     ]
     columns = [name for name in next(iter(levels.values())) if name != "texts"]
     found = [
@@ -100,7 +81,7 @@ def tables(evaluation: Evaluation, *, per_level_intervals: bool) -> list[list[li
     if recipes := evaluation.get("recipes"):
         names = list(next(iter(recipes.values())))
         compared = [[recipe, *(f"{scores[name]:.3f}" for name in names)] for recipe, scores in recipes.items()]
-        found.append([["Recipe", *(TITLES[name] for name in names)], *compared])
+        found.append([["Recipe", *(SCORE_TITLES[name] for name in names)], *compared])
     return found
 
 
@@ -109,7 +90,7 @@ def _table(title: str, rows: dict[str, Any], columns: list[str], *, intervals: b
         [name, f"{scores['texts']:,}", *(_shown(scores[column], interval=intervals) for column in columns)]
         for name, scores in rows.items()
     )
-    return [[title, "Texts", *(TITLES[column] for column in columns)], *cells]
+    return [[title, "Texts", *(SCORE_TITLES[column] for column in columns)], *cells]
 
 
 def _verdict(beyond_noise: list[str] | None) -> str:

@@ -124,21 +124,32 @@ def evaluate(
     examples = read_examples(origins, layout or LabelledLayout(), grader.scale, grader.kind, also)
     if by:
         group_names(by, examples.columns[by])  # so that a wrong column is refused before the work
-    graded = _score(grader, checkpoints, examples, np.arange(len(examples.texts)), progress)
-    if not len(rows := graded.rows):
-        raise InputError("The model gave a grade for none of the texts.")
-    trial = Trial(grader.scale, graded.grades(grader.scale), examples.truth[rows])
-    scores = evaluation.summarise(trial, examples, rows, graded.criteria, by) | {
-        "kind": grader.kind,
-        "model": grader.model,
-        "calibrated": graded.fitted is not None,
-        "skipped": examples.skipped + len(examples.texts) - len(rows),
-        "seen_in_training": int(were_seen(checkpoints["model"], examples.texts)[rows].sum()),
-        "chosen_for_review": int((~examples.is_random[rows]).sum()),
-    }
+    scores, trial = scored(grader, checkpoints, examples, np.arange(len(examples.texts)), progress, by)
     config = checkpoints["model"].folder(weights=False) / "config.json"
     evaluation.save(scores, trial, folder, json.loads(config.read_bytes()) if config.exists() else {})
     return scores
+
+
+def scored(
+    grader: Grader,
+    checkpoints: Checkpoints,
+    examples: Examples,
+    asked: Places,
+    progress: Progress,
+    by: str | None = None,
+) -> tuple[evaluation.Evaluation, Trial]:
+    graded = _score(grader, checkpoints, examples, asked, progress)
+    if not len(rows := graded.rows):
+        raise InputError("The model gave a grade for none of the texts.")
+    trial = Trial(grader.scale, graded.grades(grader.scale), examples.truth[rows])
+    return evaluation.summarise(trial, examples, rows, graded.criteria, by) | {
+        "kind": grader.kind,
+        "model": grader.model,
+        "calibrated": graded.fitted is not None,
+        "skipped": examples.skipped + len(asked) - len(rows),
+        "seen_in_training": int(were_seen(checkpoints["model"], examples.texts)[rows].sum()),
+        "chosen_for_review": int((~examples.is_random[rows]).sum()),
+    }, trial
 
 
 def _grader(annotator: Annotator) -> Grader:
@@ -157,7 +168,7 @@ def _score(grader: Grader, checkpoints: Checkpoints, examples: Examples, rows: P
         scores.raw,
         np.array([COMBINED in said for said in scores.flags], bool),
         {name: np.array([cell[name] for cell in scores.details["criteria"]]) for name in model.annotator.criteria},
-        model.annotator.fitted,
+        grader.fitted or model.annotator.fitted,
     )
 
 

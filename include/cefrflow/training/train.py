@@ -14,13 +14,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cefrflow.errors import ConfigError, InputError
 from cefrflow.grading.calibration import FEWEST_LABELS
-from cefrflow.grading.scales import Scale
+from cefrflow.grading.scales import Places, Scale
 from cefrflow.hub.checkpoints import CALIBRATION_FILE
 from cefrflow.models.kinds import trainers
 from cefrflow.training import evaluation, seen_texts
 from cefrflow.training.conformal import fit_calibration, mostly
 from cefrflow.training.criteria import criteria_named, require_ratings
-from cefrflow.training.examples import Origin
+from cefrflow.training.examples import Examples, Origin
 from cefrflow.training.fairness import group_names
 from cefrflow.training.metrics import Trial
 from cefrflow.training.options import LabelledLayout, Options
@@ -38,6 +38,10 @@ class Trained:
     skipped: int
     evaluation: evaluation.Evaluation  # empty if no label was drawn at random
     lacks_calibration: bool
+    is_grader: bool
+    scale: Scale
+    taught: Examples
+    held_out: Places  # the rows that were scored
 
 
 def train(
@@ -78,8 +82,17 @@ def train(
         for weights in draft.glob("*.safetensors"):  # saved for their owner alone, whatever the umask
             shutil.copymode(draft / "README.md", weights)
         draft.replace(folder.absolute())
+    lacks_calibration = trainer.gives_ranges and not scores.get("calibrated")
     return Trained(
-        folder, len(examples.truth), examples.skipped, scores, trainer.gives_ranges and not scores.get("calibrated")
+        folder,
+        len(examples.truth),
+        examples.skipped,
+        scores,
+        lacks_calibration,
+        trainer.gives_ranges,
+        scale,
+        examples,
+        held.rows,
     )
 
 

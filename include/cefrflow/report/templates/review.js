@@ -1,100 +1,174 @@
-// One key for each review. The page moves on at once, and saves in order behind it.
+// The review page. It moves on at once, and the outbox saves behind it.
 const queue = document.querySelector(".queue");
-const texts = [...queue.querySelectorAll(".text")];
-let current = 0;
-let saving = Promise.resolve();
-let unsaved = 0;
-let leaving = false; // keys pressed now were meant for texts that are not shown yet
+const texts = () => [...queue.querySelectorAll(".text")];
+const outbox = new Outbox(queue.dataset.save, queue.dataset.reviewer, showOutbox);
+const typing = new Typing(decide, (text, words) => say(text, "typing", words));
+const LEAST_IN_VIEW = 120;
+let current;
+let whenSaved; // the page to go to
+let searched; // what the results on the page were found by
 
-async function send(row, label) {
-  const { id, wording, grade } = row.dataset;
-  const response = await fetch(queue.dataset.save, {
-    method: "POST",
-    headers: { "Content-Type": "application/json", "X-Requested-With": "cefrflow" },
-    body: JSON.stringify({ id, wording, reviewed_label: label, model_grade: grade }),
-  });
-  if (!response.ok) throw new Error((await response.json().catch(() => ({}))).detail ?? response.statusText);
+function say(text, state, words) {
+  text.dataset.state = state;
+  text.querySelector("output").textContent = words;
 }
 
-function say(row, state, words) {
-  row.dataset.state = state;
-  row.querySelector("output").textContent = words;
+function showOutbox(ended) {
+  const textOf = (review) => texts().find((text) => text.dataset.id === review.id);
+  if (ended) showOutcome(textOf(ended.review), ended);
+  for (const review of outbox.waiting) {
+    const [text, what] = [textOf(review), review.reviewed_label ?? "the withdrawal"];
+    if (text) say(text, outbox.fault ? "failed" : "saving", outbox.fault ? `Not saved yet: ${what}` : `Saving ${what}…`);
+  }
+  const unsaved = queue.querySelector(".unsaved");
+  unsaved.hidden = !outbox.fault;
+  unsaved.firstElementChild.textContent = `Not saved yet: ${outbox.waiting.length}. ${outbox.fault} This tab keeps trying.`;
+  if (whenSaved && !outbox.waiting.length) location.assign(whenSaved);
 }
 
-function save(row, label) {
-  say(row, "saving", "Saving…");
-  unsaved++;
-  saving = saving.then(async () => {
-    try {
-      await send(row, label);
-      row.dataset.label = label ?? "";
-      for (const button of row.querySelectorAll("[data-key]")) button.ariaPressed = button.value === label;
-      if (label === null) say(row, "withdrawn", "Withdrawn");
-      else say(row, "saved", label === row.dataset.grade ? `Confirmed ${label}` : `Corrected to ${label}`);
-    } catch (error) {
-      say(row, "failed", `Not saved. ${error.message}`);
-    }
-    unsaved--;
-  });
+function showOutcome(text, { review, outcome }) {
+  if (outcome instanceof Error) {
+    const refused = queue.querySelector(".refused");
+    [refused.hidden, refused.textContent, whenSaved] = [false, `A review was not saved. ${outcome.message}`, null];
+    return text && say(text, "failed", `Not saved. ${outcome.message}`);
+  }
+  queue.querySelector(".standing").replaceWith(outcome.querySelector(".standing"));
+  if (!text) return;
+  text.querySelector(".judge").replaceWith(outcome.querySelector(".judge"));
+  delete text.dataset.drawn;
+  const [label, guess] = [review.reviewed_label, text.querySelector(".guess")?.value];
+  if (label === null) say(text, "withdrawn", "Withdrawn");
+  else if (review.drawn || !guess) say(text, "saved", `Saved ${label}`);
+  else say(text, "saved", label === guess ? `Confirmed ${label}` : `Corrected to ${label}`);
 }
 
-function moveTo(number, scroll = true) {
-  current = Math.max(0, Math.min(number, texts.length - 1));
-  texts.forEach((text, place) => text.classList.toggle("current", place === current));
-  texts[current].focus({ preventScroll: true });
-  if (scroll) texts[current].scrollIntoView({ block: "nearest" });
+function save(text, label, wasHidden = "drawn" in text.dataset) {
+  const { id, wording } = text.dataset;
+  const seen = wasHidden ? undefined : text.querySelector(".guess")?.value;
+  text.dataset.label = label ?? "";
+  outbox.add({ id, wording, reviewed_label: label, model_grade: seen, drawn: wasHidden });
 }
 
-async function loadMore() {
-  leaving = true;
-  await saving;
-  const skipped = texts.filter((text) => !text.dataset.label).length;
-  location.assign(queue.dataset.next + (Number(queue.dataset.skipped) + skipped));
+function decide(text, label, wasHidden) {
+  save(text, label, wasHidden);
+  if (text !== current) return;
+  const next = texts()[texts().indexOf(text) + 1];
+  if (next) moveTo(next);
+  else queue.querySelector(".more")?.focus();
 }
 
-async function decide(label) {
-  save(texts[current], label);
-  if (current < texts.length - 1) return moveTo(current + 1);
-  leaving = true;
-  await saving;
-  const failed = texts.findIndex((text) => text.dataset.state === "failed");
-  if (failed < 0) return loadMore();
-  leaving = false;
-  moveTo(failed);
+function moveTo(text, scroll = true) {
+  if (!text) return;
+  current = text;
+  for (const each of texts()) each.classList.toggle("current", each === current);
+  current.focus({ preventScroll: true });
+  if (scroll) current.scrollIntoView({ block: "nearest" });
+}
+
+// Airflow's own page may have scrolled part of this frame away.
+function heightInView(text) {
+  const frameTop = window.frameElement?.getBoundingClientRect().top ?? 0;
+  const outerHeight = window.frameElement ? parent.innerHeight : innerHeight;
+  const box = text.getBoundingClientRect();
+  return Math.min(box.bottom, innerHeight, outerHeight - frameTop) - Math.max(box.top, 0, -frameTop);
+}
+
+const isInView = (text) => heightInView(text) >= Math.min(LEAST_IN_VIEW, text.offsetHeight / 2);
+
+function step(by) {
+  typing.finish();
+  moveTo(texts()[texts().indexOf(current) + by]);
 }
 
 // Straight after a review the page has moved on, so it is the text before that is meant.
 function withdraw() {
-  const reviewed = (text) => text && (text.dataset.label || text.dataset.state === "saving");
-  if (!reviewed(texts[current]) && reviewed(texts[current - 1])) moveTo(current - 1);
-  if (reviewed(texts[current])) save(texts[current], null);
+  if (typing.finish({ isDropped: true })) return;
+  const before = texts()[texts().indexOf(current) - 1];
+  if (!current.dataset.label && before?.dataset.label) moveTo(before);
+  if (current.dataset.label) save(current, null);
 }
 
-function actionFor(event) {
-  const moves = { ArrowDown: () => moveTo(current + 1), ArrowUp: () => moveTo(current - 1) };
-  if (event.key in moves) return moves[event.key];
-  if (event.repeat) return null; // a key held down must not grade texts that nobody has read
-  if (event.key === "Backspace") return withdraw;
-  if (event.key === "Enter") return event.target.closest("a, button") ? null : () => decide(texts[current].dataset.grade);
-  const button = [...texts[current].querySelectorAll("[data-key]")].find((b) => b.dataset.key === event.key.toLowerCase());
-  return button && (() => decide(button.value));
+// Whether it had a use for the key.
+function act({ key, repeat, target }) {
+  const moves = { ArrowDown: 1, ArrowUp: -1 };
+  if (!(key in moves || key === "Enter" || key === "Backspace" || /^[\w.,]$/.test(key))) return false;
+  if (!isInView(current)) {
+    typing.finish();
+    moveTo(texts().find(isInView), false);
+  } else if (key in moves) step(moves[key]);
+  else if (repeat) return true; // a key held down must not grade texts that nobody has read
+  else if (key === "Backspace") withdraw();
+  else if (typing.press(key, () => current)) return true;
+  else if (key !== "Enter" || target.closest("a, button")) return false;
+  else if (current.querySelector(".guess")) decide(current, current.querySelector(".guess").value);
+  else say(current, "typing", "Give this one a grade");
+  return true;
+}
+
+function goWhenSaved(url) {
+  typing.finish();
+  whenSaved = url;
+  showOutbox();
+}
+
+function nextPage(button) {
+  if (button.dataset.skip) return search({ ...searched, skip: Number(button.dataset.skip) });
+  const left = texts().filter((text) => !text.dataset.label).length;
+  goWhenSaved(button.dataset.next ?? button.dataset.show + (left + Number(button.dataset.count)));
+}
+
+async function search(terms) {
+  const results = queue.querySelector(".results");
+  typing.finish();
+  results.ariaBusy = true;
+  try {
+    results.replaceWith((await ask("POST", queue.querySelector("form").action, terms)).querySelector(".results"));
+    [searched, current] = [terms, undefined];
+    moveTo(texts()[0]);
+    showOutbox();
+  } catch (error) {
+    results.ariaBusy = false;
+    results.textContent = error.message;
+  }
+}
+
+async function calibrate(button) {
+  button.disabled = true;
+  try {
+    await ask(button.dataset.calibrate, queue.dataset.calibration);
+    goWhenSaved(location.href);
+  } catch (error) {
+    button.replaceWith(error.message);
+  }
 }
 
 document.addEventListener("keydown", (event) => {
-  const action = texts.length && !(leaving || event.ctrlKey || event.metaKey || event.altKey) && actionFor(event);
-  if (!action) return;
+  const isElsewhere = event.ctrlKey || event.metaKey || event.altKey || event.target.closest("form");
+  if (current?.isConnected && !isElsewhere && !whenSaved && act(event)) event.preventDefault();
+});
+
+queue.addEventListener("click", ({ target, detail }) => {
+  const [text, button] = [target.closest(".text"), target.closest("button")];
+  if (detail > 1) return; // the rest of a double click, which may have landed on something else by now
+  if (text) {
+    typing.finish();
+    moveTo(text, false);
+  }
+  // A click scrolls nothing, so the pointer stays over the same text.
+  if (button?.matches("[data-key]")) save(text, button.value);
+  if (button?.matches(".withdraw")) save(text, null);
+  if (button?.matches(".more")) nextPage(button);
+  if (button?.matches(".retry")) outbox.send();
+  if (button?.matches("[data-calibrate]")) calibrate(button);
+});
+
+queue.addEventListener("submit", (event) => {
   event.preventDefault();
-  action();
+  search(Object.fromEntries([...new FormData(event.target)].filter(([, value]) => value)));
 });
 
-queue.addEventListener("click", ({ target }) => {
-  if (target.closest(".more")) return loadMore();
-  if (target.closest(".withdraw")) return save(target.closest("tr"), null);
-  const text = target.closest(".text");
-  if (text) moveTo(texts.indexOf(text), false);
-  const button = target.closest("[data-key]");
-  if (button) decide(button.value);
-});
-
-window.addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
-if (texts.length) moveTo(0, false);
+window.addEventListener("pagehide", () => typing.finish());
+window.addEventListener("beforeunload", (event) => outbox.waiting.length && event.preventDefault());
+moveTo(texts()[0], false);
+showOutbox();
+outbox.send();
