@@ -149,6 +149,7 @@ services:
         [{"name": "Reviewer", "resource": "DAGs", "action": "can_read,can_edit,menu_access"},
         {"name": "Reviewer", "resource": "DAG Runs", "action": "can_read"},
         {"name": "Reviewer", "resource": "Task Instances", "action": "can_read"},
+        {"name": "Reviewer", "resource": "HITL Detail", "action": "can_read"},
         {"name": "Reviewer", "resource": "Plugins", "action": "can_read"},
         {"name": "Reviewer", "resource": "Website", "action": "can_read"},
         {"name": "Reviewer", "resource": "My Profile", "action": "can_read,can_edit"},

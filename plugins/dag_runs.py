@@ -45,11 +45,12 @@ def scheduled_run(dag_id: str, run_id: str) -> list[Run]:
         return [Run(*row) for row in session.execute(_runs_of(dag_id).where(DagRun.run_id == run_id))]
 
 
-def left_by_run(dag_id: str, run_id: str, key: str) -> Any:
-    """An XCom, or None."""
+def left_by_run(dag_id: str, run_id: str, key: str) -> dict[str, Any] | None:
+    """An XCom, unless a backend of the user's keeps it outside the database."""
     with create_session(scoped=False) as session:
         row = session.scalar(XComModel.get_many(run_id=run_id, key=key, dag_ids=dag_id, limit=1))
-        return row and XComModel.deserialize_value_primitives(row)
+        value = row and XComModel.deserialize_value_primitives(row)
+    return value if isinstance(value, dict) else None
 
 
 def start_backfill(dag_id: str, backfill: Backfill, user: str) -> str:

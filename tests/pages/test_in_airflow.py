@@ -5,7 +5,7 @@ import os
 import re
 import time
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 import httpx2
@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 
 from cefrflow import samples
 from cefrflow.runner.home import Home
+from cefrflow.store.journal import Entry, Journal
 from support.airflow_api import AirflowApi
 from support.hub import LoopbackHub
 from support.project import CEFRFLOW, NAME, Project, read_dataset
@@ -233,11 +234,16 @@ def test_waiting_files_a_broken_one_and_the_report_s_own_backfills(school, night
     expect(ours.locator(f"[data-pipeline={NAME}]")).to_contain_text("2 files waiting to be read")
     expect(ours.locator("html")).to_have_css("color-scheme", "dark")
 
-    project.ingest()
+    for step, outcome in [("ingest", {"result": project.ingest()}), ("gate", {"error": "Over gate.max_rejected."})]:
+        Journal(project.pipeline).add(
+            Entry(run_id="a night", step=step, started=(at := datetime.now(UTC)), ended=at, **outcome)
+        )
     page.goto(f"{url}/dags/{NAME}/plugin/cefrflow-report")
-    expect(ours.locator(".verdict").first).to_contain_text(
-        re.compile(r"1 file cannot be read.*broken.csv.*Add a header", re.S)
-    )
+    said = ["The last run failed", "1 file cannot be read", "3 texts pending"]
+    expect(ours.locator(".verdict strong")).to_have_text(said)
+    ours.locator("[data-run='manual failed'] a").click()
+    expect(ours.locator("[data-section=broken]")).to_contain_text(re.compile("broken.csv.*Add a header.*Mend", re.S))
+    ours.get_by_role("link", name="Report").click()
     broken.unlink()
     ours.get_by_role("button", name="Fill the pending days: 3 texts").dblclick()
     expect(ours.locator("[data-section=progress]")).to_contain_text(re.compile(r"[0-3] of 3 texts done"))
@@ -312,5 +318,7 @@ def test_training_on_a_pipeline_that_splits_is_scored_beside_its_model(school, n
     expect(ours.locator(".verdict")).to_contain_text("A features model was trained on 20 texts")
     expect(ours.locator("[data-score=qwk] b")).to_have_count(3)
     expect(ours.locator("svg")).to_have_count(4)
-    expect(ours.locator("[data-section=switch]")).to_contain_text("annotator: {kind: features, model: ./models/mine}")
+    expect(ours.locator("[data-section=switch]")).to_contain_text(
+        "annotator: {kind: features, model: ./models/mine, split: sentences}"
+    )
     page.close()

@@ -163,7 +163,8 @@ def test_nothing_that_the_dataset_lacks_leaves_it_green(school):
     night(school, "manual__2")
     upkeep(school.pipeline)
     assert headlines(school) == ["The last run went well"]
-    assert headlines(school.configure(annotator={"model": "lab/newer"})) == ["The config names another model"]
+    assert headlines(school.configure(publish={"text": False})) == ["The config has changed"]
+    assert headlines(school.configure(publish={}, annotator={"model": "lab/newer"})) == ["The config has changed"]
     shutil.rmtree(school.inbox)
     assert not current_summary(school.pipeline).inbox.is_seen
 

@@ -6,8 +6,10 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
+from cefrflow.config.settings import Pipeline
 from cefrflow.corpus.corpus import Corpus
 from cefrflow.errors import ConfigError
+from cefrflow.hashing import hash_settings
 from cefrflow.models.annotator import Annotator
 from cefrflow.models.grader import Grader
 from cefrflow.models.kinds import kind_named
@@ -62,6 +64,7 @@ class Built(BaseModel):
     heads: list[tuple[str, int]] = []
     answers: str = ""  # a hash of that table's files
     rows: str | None = None  # the tally's digest
+    settings: str | None = None
     reviewed_until: datetime | None = None  # of the latest review
     on: date = date.min
     had_pending: bool = True  # so that an old version of an answer may have stood in for its edit
@@ -73,6 +76,12 @@ class Built(BaseModel):
 class Builds(BaseModel):
     configs: dict[str, Built] = {}
     adopted: bool = False  # and not wholly published since. Its operator has agreed to lose rows
+
+
+def publishing_settings(pipeline: Pipeline) -> str:
+    """A hash of those that shape the dataset. Paths are left out, since they may differ between machines."""
+    publish = pipeline.publish.model_dump(exclude={"folder", "name_model"})
+    return hash_settings([publish, pipeline.keep, pipeline.language])
 
 
 def note_publish(store: Store, found: LastPublish, *, committed: bool) -> None:

@@ -16,7 +16,7 @@ from cefrflow.publishing.gate import check_removal, check_results
 from cefrflow.publishing.held_back import held_back
 from cefrflow.publishing.layout import Bundle, bundles_of
 from cefrflow.publishing.manifest import Column, DataFile, Subset
-from cefrflow.publishing.memory import Built, Lineage
+from cefrflow.publishing.memory import Built, Lineage, publishing_settings
 from cefrflow.publishing.notes import shift_note, shuffle_note
 from cefrflow.publishing.parquet import write_part
 from cefrflow.publishing.rewriting import Copy
@@ -72,6 +72,7 @@ class SubsetBuilder:
             heads=[bundle.head for bundle in bundles],
             answers=hash_settings(corpus.table.files),
             rows=tally.digest,
+            settings=publishing_settings(pipeline),
             reviewed_until=rows.reviewed_until,
             on=pipeline.today,
             had_pending=bool(tally.pending_lots()),

@@ -15,7 +15,7 @@ from cefrflow.corpus.ledger import recorded_rows
 from cefrflow.corpus.redaction import erasures_of
 from cefrflow.corpus.rejects import Reject, rejects
 from cefrflow.hashing import hash_settings
-from cefrflow.publishing.memory import Built, last_built
+from cefrflow.publishing.memory import Built, last_built, publishing_settings
 from cefrflow.report.inbox import Inbox, look_at_inbox
 from cefrflow.results.lots import Lot
 from cefrflow.results.pinning import Pinning
@@ -53,7 +53,7 @@ class BranchSummary(Days):
     model: str | None
     calibrated: bool
     problem: str | None  # with the model's calibration
-    is_outdated: bool  # the config names another model
+    is_outdated: bool  # the config has changed since
     is_unpublished: bool
     new_reviews: int = 0  # since the last publish
     audit: Audit = Audit()
@@ -85,7 +85,8 @@ def current_summary(pipeline: Pipeline, *, save: bool = True) -> Summary:
     corpus, counted_at = Corpus(Store(pipeline, read_only=True)), datetime.now(UTC)
     built, ledger = last_built(corpus.store).configs, corpus.store.ledger()
     branches = {
-        name: _of_branch(branch, corpus, built.get(name), save=save) for name, branch in pipeline.branches.items()
+        name: _of_branch(pipeline, branch, corpus, built.get(name), save=save)
+        for name, branch in pipeline.branches.items()
     }
     rejected = rejects(ledger)
     unread = ((day, Day(rejected=count)) for day, count in rejected.drop_nulls("day").group_by("day").len().rows())
@@ -114,7 +115,7 @@ def all_rejects(store: Store, failed: Iterable[pl.Series]) -> pl.DataFrame:
     return pl.concat([rejects(ledger).drop("day"), *found]).sort("file", "part", "row")
 
 
-def _of_branch(branch: Branch, corpus: Corpus, built: Built | None, *, save: bool) -> BranchSummary:
+def _of_branch(pipeline: Pipeline, branch: Branch, corpus: Corpus, built: Built | None, *, save: bool) -> BranchSummary:
     pinning = Pinning.of(branch, corpus)
     pin, tally = pinning.pin, pinning.tally(save=save)
     summary = BranchSummary(
@@ -122,7 +123,7 @@ def _of_branch(branch: Branch, corpus: Corpus, built: Built | None, *, save: boo
         model=pin.label if pin else None,
         calibrated=bool(pin and pin.grading),
         problem=pinning.problem,
-        is_outdated=pinning.is_outdated,
+        is_outdated=pinning.is_outdated or bool(built and built.settings not in (None, publishing_settings(pipeline))),
         is_unpublished=_is_unpublished(tally, built) and not pinning.problem,
     )
     if branch.annotator.is_grader:

@@ -33,8 +33,9 @@ def verdicts_on(standing: Standing) -> list[Verdict]:
     """The one that matters most comes first."""
     found, summary = [*_about_runs(standing), *_about_schedule(standing)], standing.counted.summary
     if summary:
-        found += _about_faults(standing, summary)
-        found += () if standing.is_running else _about_work_left(standing, summary)
+        left = () if standing.is_running else _about_work_left(standing, summary)
+        about_store = [*_about_files(summary), *left, *_about_quality(standing, summary)]
+        found += sorted(about_store, key=lambda verdict: WORST_FIRST.index(verdict.tone))
     if not (summary and (standing.counted.is_current or standing.now - summary.counted_at < _COUNT_LASTS)):
         return found or [Verdict("busy", "Looking whether the dataset is up to date")]
     return found or [_all_is_well(standing.runs[0])]
@@ -76,10 +77,13 @@ def _about_schedule(standing: Standing) -> Iterator[Verdict]:
         yield Verdict("idle", "No run recorded yet")
 
 
-def _about_faults(standing: Standing, summary: Summary) -> Iterator[Verdict]:
+def _about_files(summary: Summary) -> Iterator[Verdict]:
     for file in summary.inbox.first_broken[:1]:
         headline = f"{plural(summary.inbox.broken, 'file')} cannot be read"
         yield Verdict("warn", headline, f"{file.name}: {file.fault}\n{MENDING}")
+
+
+def _about_quality(standing: Standing, summary: Summary) -> Iterator[Verdict]:
     for run in standing.runs[:1]:
         if (rejected := run.total("ingest", "rejected")) and not summary.inbox.broken:
             yield Verdict("warn", f"The last run rejected {plural(rejected, 'row')}", _what_it_did(run))
@@ -97,7 +101,7 @@ def _about_work_left(standing: Standing, summary: Summary) -> Iterator[Verdict]:
     if pending := summary.total("pending"):
         yield Verdict("warn", f"{plural(pending, 'text')} pending", "The next scheduled run does all that is pending.")
     last = next((results[-1] for run in standing.runs if (results := run.results("publish"))), {})
-    if any(own.is_unpublished for own in branches):
+    if any(own.is_unpublished for own in branches) and (last.get("held_back") or not pending):
         why = " ".join(last["notes"]) if last.get("held_back") else "The store has changed since the last publish."
         yield Verdict("warn", "The dataset is not up to date", f"{why} The next run brings it up to date.")
     if waiting := summary.inbox.waiting:
@@ -107,7 +111,7 @@ def _about_work_left(standing: Standing, summary: Summary) -> Iterator[Verdict]:
             f"The next run reads what is new or changed. {_NEXT_RUN}",
         )
     if any(own.is_outdated for own in branches):
-        yield Verdict("idle", "The config names another model", f"The next run takes it up. {_NEXT_RUN}")
+        yield Verdict("idle", "The config has changed", f"The next run takes it up. {_NEXT_RUN}")
     if reviews := sum(own.new_reviews for own in branches):
         yield Verdict(
             "idle", f"{plural(reviews, 'review')} waiting to be published", f"The next run does it. {_NEXT_RUN}"

@@ -60,7 +60,7 @@ def train_step(config: Config, params: dict[str, Any], on_progress: Callable[[in
             "kind": kind,
             "model": f"./{folder.relative_to(start)}" if trained.is_grader else None,
             "evaluation": trained.evaluation,
-            "current": rival and current_beside(trained, *rival, progress),
+            "current": rival and current_beside(trained, kind, *rival, progress),
         },
     )
 

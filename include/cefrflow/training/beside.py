@@ -8,16 +8,19 @@ from cefrflow.corpus.corpus import Corpus
 from cefrflow.errors import CefrflowError
 from cefrflow.grading.scales import Scale
 from cefrflow.models.grader import Grader
+from cefrflow.models.kinds import kind_named
 from cefrflow.results.pinning import Pinning
 from cefrflow.store.store import Store, viewable
 from cefrflow.training.existing_models import scored
 from cefrflow.training.progress import Progress
 from cefrflow.training.train import Trained
+from cefrflow.writing.sentences import sentences_of
 
 
 class Current(TypedDict):
     pipeline: str
     annotator: str | None  # its name, if the pipeline has `annotators`
+    split: str | None  # what suits the new model, if this one splits
     model: str
     evaluation: dict[str, Any]
     problem: str | None  # why it has no scores
@@ -33,10 +36,13 @@ def rival_in(pipeline: Pipeline, kind: str, scale: Scale) -> Branch | None:
     return min(alike, key=lambda branch: branch.annotator.kind != kind, default=None)
 
 
-def current_beside(trained: Trained, pipeline: Pipeline, branch: Branch, progress: Progress) -> Current:
+def current_beside(trained: Trained, kind: str, pipeline: Pipeline, branch: Branch, progress: Progress) -> Current:
     """A model that cannot be loaded must not cost the new one its report."""
     name = None if pipeline.annotator else branch.name
-    current = Current(pipeline=pipeline.name, annotator=name, model=branch.annotator.model, evaluation={}, problem=None)
+    split = ("sentences" if _suits_sentences(trained, kind) else "none") if branch.split_as else None
+    current = Current(
+        pipeline=pipeline.name, annotator=name, split=split, model=branch.annotator.model, evaluation={}, problem=None
+    )
     try:
         with viewable(pipeline) as pipeline:
             pinning = Pinning.of(branch, Corpus(Store(pipeline, read_only=True)))
@@ -50,3 +56,8 @@ def current_beside(trained: Trained, pipeline: Pipeline, branch: Branch, progres
     except CefrflowError as error:
         current["problem"] = error.message
     return current
+
+
+def _suits_sentences(trained: Trained, kind: str) -> bool:
+    texts = trained.taught.texts
+    return kind_named(kind).grades_sentences or 2 * sum(len(sentences_of(text)) == 1 for text in texts) > len(texts)

@@ -12,7 +12,7 @@ function showPicked() {
   const days = Object.entries(JSON.parse(picker.dataset.days)).filter(([day]) => isPicked(day));
   const [done, pending, rejected] = [0, 1, 2].map((place) => days.reduce((sum, [, counts]) => sum + counts[place], 0));
   const said = `${counted(done + pending, "text")}, ${pending.toLocaleString("en")} of them pending, and ${counted(rejected, "reject")}`;
-  picker.querySelector(".picked-days").textContent = isRange ? said : first && last ? "The first day is after the last." : "";
+  picker.querySelector(".picked-days").textContent = isRange ? said : first && last ? "The first day is after the last." : "Pick a day above, or two for a range.";
   const button = picker.querySelector("button");
   if (!button) return;
   button.disabled = !isRange;

@@ -3,7 +3,7 @@ const queue = document.querySelector(".queue");
 const texts = () => [...queue.querySelectorAll(".text")];
 const outbox = new Outbox(queue.dataset.save, queue.dataset.reviewer, showOutbox);
 const typing = new Typing(decide, (text, words) => say(text, "typing", words));
-const LEAST_IN_VIEW = 120;
+const LEAST_IN_VIEW = 50;
 let current;
 let whenSaved; // the page to go to
 let searched; // what the results on the page were found by
@@ -65,15 +65,15 @@ function moveTo(text, scroll = true) {
   if (scroll) current.scrollIntoView({ block: "nearest" });
 }
 
-// Airflow's own page may have scrolled part of this frame away.
-function heightInView(text) {
+// Its words, and not just its card. Airflow's own page may have scrolled part of this frame away.
+function isInView(text) {
+  const words = document.createRange();
+  words.selectNodeContents(text.querySelector("blockquote"));
+  const box = words.getBoundingClientRect();
   const frameTop = window.frameElement?.getBoundingClientRect().top ?? 0;
-  const outerHeight = window.frameElement ? parent.innerHeight : innerHeight;
-  const box = text.getBoundingClientRect();
-  return Math.min(box.bottom, innerHeight, outerHeight - frameTop) - Math.max(box.top, 0, -frameTop);
+  const end = window.frameElement ? Math.min(innerHeight, parent.innerHeight - frameTop) : innerHeight;
+  return Math.min(box.bottom, end) - Math.max(box.top, 0, -frameTop) >= Math.min(LEAST_IN_VIEW, box.height / 2);
 }
-
-const isInView = (text) => heightInView(text) >= Math.min(LEAST_IN_VIEW, text.offsetHeight / 2);
 
 function step(by) {
   typing.finish();
