@@ -65,6 +65,7 @@ def test_the_queue_has_the_least_certain_first_and_each_wording_once(project):
     assert {text.id for text in desk(project).queue(stale, 20).texts} == {text.id for text in texts[1:]} - {gone.id}
 
 
+@pytest.mark.slow
 def test_teachers_who_come_at_once_get_different_texts_until_their_claims_lapse(school, monkeypatch):
     names = ["maja", "omar", "anna"]
     with ThreadPoolExecutor(3) as pool:
@@ -87,8 +88,12 @@ def test_draws_do_not_depend_on_doubt_and_keep_the_grade_that_was_given_unseen(s
     grade(school, desk(school).search(Search(id=drawn.id)).texts[0], "C1")
     labels = labelled_texts(school.pipeline, LEVEL_SCALE).select("text", "label", "reviewed_label").rows()
     assert set(labels) == {(hard.text, None, "A1"), (drawn.text, "B1", "C1")}
+    own = school.settings["annotator"]
+    school.configure(annotators={"sentences": own, "whole": own | {"split": "none"}})
+    assert [desk(school, annotator=name).counts["drawn"] for name in ("sentences", "whole")] == [1, 0]
 
 
+@pytest.mark.slow
 def test_ranges_that_fail_on_the_draws_are_reported_and_calibrating_mends_them(school):
     def look():
         return current_summary(school.pipeline).branches["default"].audit, [
@@ -127,6 +132,7 @@ def test_an_alarm_takes_more_misses_than_chance_explains(missed, texts, alarms):
     assert Checked(outcomes={MISSED: missed, RIGHT: texts - missed}).is_too_low == alarms
 
 
+@pytest.mark.slow
 def test_search_gives_the_sentences_that_match_and_my_reviews_page_by_time(school):
     def found(**terms):
         return [text.text for text in desk(school).search(Search(**terms)).texts]

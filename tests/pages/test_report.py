@@ -148,6 +148,7 @@ def test_the_verdict_names_what_matters_most(school):
     assert headlines(school, runs=[replace(killed, state="cancelled")]) == ["The dataset is up to date"]
 
 
+@pytest.mark.slow
 def test_nothing_that_the_dataset_lacks_leaves_it_green(school):
     night(school)
     school.write("new.csv", [{"text": "Hej då.", "dag": MARCH[0]}])
@@ -169,6 +170,7 @@ def test_nothing_that_the_dataset_lacks_leaves_it_green(school):
     assert not current_summary(school.pipeline).inbox.is_seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "advice"), [("Sara Berg,Hej.\n", "Add a header row"), ("text,dag\nHej.,snart\nTja.,sen\n", "date")]
 )

@@ -15,6 +15,7 @@ from cefrflow.review.claims import Claims
 from cefrflow.review.queue import PAGE, next_texts
 from cefrflow.review.reviews import TEXT, draws, every_review, opinions
 from cefrflow.review.search import Search, find
+from cefrflow.store.marks import SENTENCE_SUFFIX
 from cefrflow.store.store import Store
 
 _DISAGREES = pl.col("reviewed_label").n_unique().over(TEXT) > 1
@@ -47,13 +48,16 @@ class Desk:
         self.pinning, self._claims = Pinning.of(branch, self._corpus), Claims(self._corpus, branch.name, reviewer)
         self._reviews = every_review(self._corpus.store, self.pinning.grader.scale)
         self._opinions = opinions(self._reviews)
+        # Another grader on this scale may read whole answers where this one reads sentences.
+        is_sentence = pl.col("id").str.contains(SENTENCE_SUFFIX) & bool(pipeline.split_as)
+        self._is_ours = is_sentence == bool(branch.split_as)
 
     @property
     def counts(self) -> dict[str, int]:
         return {
             "mine": self._opinions.filter(reviewer=self.reviewer).height,
             "disputed": self._opinions.filter(_DISAGREES).n_unique(TEXT),
-            "drawn": draws(self._reviews).height,
+            "drawn": draws(self._reviews.filter(self._is_ours)).height,
         }
 
     def queue(self, shortlists: dict[Order, Shortlist], count: int = PAGE) -> Page:

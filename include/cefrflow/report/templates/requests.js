@@ -11,6 +11,7 @@ async function ask(method, url, body) {
     method,
     headers: { Accept: "text/html", "Content-Type": "application/json", "X-Requested-With": "cefrflow" },
     body: JSON.stringify(body),
+    keepalive: true,
     signal: AbortSignal.timeout(60_000),
   }).catch(() => Promise.reject(new Refusal(0, "Airflow does not answer.")));
   if (response.ok) return new DOMParser().parseFromString(await response.text(), "text/html");

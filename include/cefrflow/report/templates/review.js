@@ -18,11 +18,13 @@ function showOutbox(ended) {
   if (ended) showOutcome(textOf(ended.review), ended);
   for (const review of outbox.waiting) {
     const [text, what] = [textOf(review), review.reviewed_label ?? "the withdrawal"];
-    if (text) say(text, outbox.fault ? "failed" : "saving", outbox.fault ? `Not saved yet: ${what}` : `Saving ${what}…`);
+    if (!text) continue;
+    text.dataset.label = review.reviewed_label ?? "";
+    say(text, outbox.fault ? "failed" : "saving", outbox.fault ? `Not saved yet: ${what}` : `Saving ${what}…`);
   }
   const unsaved = queue.querySelector(".unsaved");
   unsaved.hidden = !outbox.fault;
-  unsaved.firstElementChild.textContent = `Not saved yet: ${outbox.waiting.length}. ${outbox.fault} This tab keeps trying.`;
+  unsaved.firstElementChild.textContent = `Not saved yet: ${outbox.waiting.length}. ${outbox.fault} This browser keeps trying.`;
   if (whenSaved && !outbox.waiting.length) location.assign(whenSaved);
 }
 
@@ -45,7 +47,6 @@ function showOutcome(text, { review, outcome }) {
 function save(text, label, wasHidden = "drawn" in text.dataset) {
   const { id, wording } = text.dataset;
   const seen = wasHidden ? undefined : text.querySelector(".guess")?.value;
-  text.dataset.label = label ?? "";
   outbox.add({ id, wording, reviewed_label: label, model_grade: seen, drawn: wasHidden });
 }
 
@@ -150,10 +151,8 @@ document.addEventListener("keydown", (event) => {
 queue.addEventListener("click", ({ target, detail }) => {
   const [text, button] = [target.closest(".text"), target.closest("button")];
   if (detail > 1) return; // the rest of a double click, which may have landed on something else by now
-  if (text) {
-    typing.finish();
-    moveTo(text, false);
-  }
+  typing.finish();
+  moveTo(text, false);
   // A click scrolls nothing, so the pointer stays over the same text.
   if (button?.matches("[data-key]")) save(text, button.value);
   if (button?.matches(".withdraw")) save(text, null);
@@ -165,6 +164,14 @@ queue.addEventListener("click", ({ target, detail }) => {
 queue.addEventListener("submit", (event) => {
   event.preventDefault();
   search(Object.fromEntries([...new FormData(event.target)].filter(([, value]) => value)));
+});
+
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href]:not([download])");
+  if (link) typing.finish();
+  if (!link || !outbox.waiting.length || outbox.fault) return;
+  event.preventDefault();
+  goWhenSaved(link.href);
 });
 
 window.addEventListener("pagehide", () => typing.finish());
