@@ -1,5 +1,6 @@
 """The pages, as one app. Only the API server imports this."""
 
+import pyarrow as pa
 from airflow.api_fastapi.core_api.security import get_user
 from deltalake.exceptions import DeltaError
 from fastapi import Depends, FastAPI, HTTPException
@@ -18,3 +19,5 @@ for _router in ROUTERS:
     app.include_router(_router)
 for _kind in (HTTPException, RequestValidationError, CefrflowError, DeltaError, OSError, OperationalError):
     app.add_exception_handler(_kind, explain)
+# Arrow imports pandas when it first makes an array, and the first teacher would wait most of a second for that.
+pa.array([0])
