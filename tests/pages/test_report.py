@@ -159,7 +159,8 @@ def test_nothing_that_the_dataset_lacks_leaves_it_green(school):
     note(school, "scheduled__2", "publish", error="The Hub is away.")
     publish(school.pipeline)
     assert headlines(school) == ["The dataset is up to date"]
-    review(school, "Hej då.", "A1")
+    for text, label in [("Hej då.", "A2"), ("Hej då.", "A1"), (TEXTS[0], "B1"), (TEXTS[0], None)]:
+        review(school, text, label)
     assert headlines(school) == ["1 review waiting to be published"]
     night(school, "manual__2")
     upkeep(school.pipeline)

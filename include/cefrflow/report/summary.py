@@ -21,7 +21,7 @@ from cefrflow.results.lots import Lot
 from cefrflow.results.pinning import Pinning
 from cefrflow.results.tally import Tally
 from cefrflow.review.audit import Audit, audit_of
-from cefrflow.review.reviews import every_review
+from cefrflow.review.reviews import changed_since, every_review
 from cefrflow.store.counts import Counts, delete_counts
 from cefrflow.store.store import Store
 
@@ -129,10 +129,7 @@ def _of_branch(pipeline: Pipeline, branch: Branch, corpus: Corpus, built: Built 
     if branch.annotator.is_grader:
         reviews = every_review(corpus.store, pinning.grader.scale)
         summary.audit = audit_of(pinning, reviews, hash_settings([tally.basis, tally.digest]), save=save)
-        if built and built.rows:
-            summary.new_reviews = sum(
-                not built.reviewed_until or at > built.reviewed_until for at in reviews["reviewed_at"]
-            )
+        summary.new_reviews = changed_since(reviews, built.reviewed_until) if built and built.rows else 0
     return summary
 
 

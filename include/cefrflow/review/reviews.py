@@ -61,6 +61,13 @@ def draws(reviews: pl.DataFrame) -> pl.DataFrame:
     return standing(reviews.filter(pl.col("drawn") | pl.col("reviewed_label").is_null()))
 
 
+def changed_since(reviews: pl.DataFrame, moment: datetime | None) -> int:
+    """How many texts have another `reviewed_label` than they had then."""
+    earlier = reviews.filter(pl.col("reviewed_at") <= moment) if moment else reviews.clear()
+    labels = pl.concat(standing(some).select(*TEXT, "reviewed_label") for some in (earlier, reviews))
+    return labels.unique(keep="none").n_unique(TEXT)
+
+
 def standing_reviews(store: Store, scale: Scale) -> pl.DataFrame:
     return standing(every_review(store, scale))
 
