@@ -110,6 +110,15 @@ def test_a_typed_band_grades_one_text(school, visit, typed, delay, meant):
     assert stored(school[1]).select("id", "reviewed_label").rows() == [(ids(page)[0], meant)]
 
 
+def test_whole_bands_in_a_row_go_to_a_text_each(school, visit):
+    page = visit(pipeline="essays")
+    page.keyboard.type("67y")
+    expect(page.locator("[data-state=saved]")).to_have_count(3)
+    assert stored(school[1]).select("id", "reviewed_label").rows() == list(
+        zip(ids(page), ["6.0", "7.0", "6.5"], strict=True)
+    )
+
+
 def test_all_of_a_long_essay_can_be_read_with_the_grades_beside_it(visit):
     essay = visit(pipeline="essays").locator(".text", has_text="That is all.")
     assert essay.locator("blockquote").evaluate(
@@ -153,7 +162,7 @@ def test_the_next_page_passes_over_no_text(school, visit):
     for key in ("1", "ArrowDown", "2", "3"):
         page.keyboard.press(key)
     with page.expect_navigation():
-        page.get_by_role("button", name="Next texts").click()
+        page.get_by_role("button", name="Next texts").press("Enter")
     assert ids(page) == [everything[1], *everything[4:]]
 
 

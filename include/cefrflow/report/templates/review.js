@@ -93,6 +93,7 @@ function withdraw() {
 function act({ key, repeat, target }) {
   const moves = { ArrowDown: 1, ArrowUp: -1 };
   if (!(key in moves || key === "Enter" || key === "Backspace" || /^[\w.,]$/.test(key))) return false;
+  if (key === "Enter" && target.closest("a, button")) return typing.press(key);
   if (!isInView(current)) {
     typing.finish();
     moveTo(texts().find(isInView), false);
@@ -100,7 +101,7 @@ function act({ key, repeat, target }) {
   else if (repeat) return true; // a key held down must not grade texts that nobody has read
   else if (key === "Backspace") withdraw();
   else if (typing.press(key, () => current)) return true;
-  else if (key !== "Enter" || target.closest("a, button")) return false;
+  else if (key !== "Enter") return false;
   else if (current.querySelector(".guess")) decide(current, current.querySelector(".guess").value);
   else say(current, "typing", "Give this one a grade");
   return true;

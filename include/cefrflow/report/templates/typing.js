@@ -13,17 +13,17 @@ class Typing {
   }
 
   // Whether it had a use for the key.
-  press(key, text) {
+  press(key, currentText) {
     key = key === "," ? "." : key.toLowerCase();
     if (key === "enter") return this.finish() || performance.now() - this.#endedAt < ENTER_BELONGS_TO_IT;
     if (key.length > 1) return false;
     if (this.#entry && this.#goOn(key)) return true;
     // A decimal point that comes late still belongs to the band before it.
-    if (key === ".") return this.#begin(/^\d$/.test(this.#last?.keys) ? { ...this.#last, keys: `${this.#last.keys}.` } : { text: text(), keys: key });
-    const entry = { text: text(), keys: key };
-    entry.wasHidden = "drawn" in entry.text.dataset;
+    if (key === "." && /^\d$/.test(this.#last?.keys)) return this.#begin({ ...this.#last, keys: `${this.#last.keys}.` });
+    const text = currentText(); // only now, since ending an entry moves on
+    const entry = { text, keys: key, wasHidden: "drawn" in text.dataset };
     this.#last = null;
-    if (this.#matches(entry).length) return this.#begin(entry);
+    if (key === "." || this.#matches(entry).length) return this.#begin(entry);
     const shortcut = this.#shortcut(entry);
     if (shortcut) this.decide(entry.text, shortcut.value);
     return Boolean(shortcut);
