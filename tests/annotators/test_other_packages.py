@@ -47,6 +47,7 @@ def test_it_works_in_the_library_and_a_broken_package_harms_only_itself(installe
     assert list(kinds.trainers()) == ["prototype", "band", "features", "probe"]
 
 
+@pytest.mark.slow
 def test_its_columns_are_stored_published_and_erased_and_its_settings_define_them(installed, project):
     def night(**settings):
         project.configure(annotators={"words": {"kind": "longest_word", **settings}}).run()

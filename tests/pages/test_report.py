@@ -128,6 +128,7 @@ def night(project, run_id="manual__1", *days):
     note(project, run_id, "publish", result=project.run(*days))
 
 
+@pytest.mark.slow
 def test_the_verdict_names_what_matters_most(school):
     assert headlines(school) == ["No run recorded yet", "6 texts pending"]
     note(school, "scheduled__1", "publish", timedelta(days=3))

@@ -26,6 +26,7 @@ def places(rows, column="level"):
     return [LEVELS.index(row[column]) for row in sorted(rows, key=lambda row: row["id"])]
 
 
+@pytest.mark.slow
 def test_two_graders_are_compared_with_each_other_and_with_the_labels(project, other):
     first = project.settings["annotator"]
     project.configure(annotators={"a": first, "b": first | {"model": other}}).write("a.csv", ROWS)
@@ -76,6 +77,7 @@ def test_a_change_of_model_says_how_many_grades_changed_and_which_way(project, o
     assert said in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_bands_and_sentences_meet_as_the_levels_of_whole_answers(project, band, gemma, essays):
     annotators = {
         "sentences": project.settings["annotator"] | {"split": "sentences"},

@@ -61,6 +61,7 @@ def test_essays_are_keyed_by_question_too(tmp_path, band, qwen, essays):
     assert [row["label"] for row in rows] == [6.5, 6.5]
 
 
+@pytest.mark.slow
 def test_vectors_are_in_the_order_of_sort_then_shuffle_across_files(vector_project, gemma, load_dataset, monkeypatch):
     monkeypatch.setattr(layout, "BYTES_PER_FILE", 16 * (4 * 64 + 250))
     vector_project.configure(columns={"id": "nr"})
@@ -123,6 +124,7 @@ def test_a_night_rewrites_only_the_days_that_changed(days):
     assert uploaded == added.stat().st_size
 
 
+@pytest.mark.slow
 def test_the_old_dataset_stays_until_the_new_model_has_done_all_its_texts(days):
     days.run()
     before = days.rows()
@@ -135,6 +137,7 @@ def test_the_old_dataset_stays_until_the_new_model_has_done_all_its_texts(days):
     assert (days.computed, days.rows()) == (0, before)
 
 
+@pytest.mark.slow
 def test_the_fingerprint_follows_a_folder_s_contents_and_not_its_place_or_the_hardware(days, prototype, tmp_path):
     days.run()
     copy = shutil.copytree(prototype, tmp_path / "copy")

@@ -42,6 +42,7 @@ def test_other_users_cannot_read_a_store_whose_folders_were_open(school, holds_m
     assert [folder.stat().st_mode & 0o777 for folder in folders] == [0o755 if holds_more else 0o750, 0o750, 0o750]
 
 
+@pytest.mark.slow
 def test_commands_that_look_write_nothing_even_under_another_model(project, prototype, tmp_path):
     def look(is_done):
         before = files_under(project.folder)

@@ -121,6 +121,7 @@ def test_band_calibration_scales_sigma_and_leaves_mu(band, tmp_path):
 
 
 @pytest.mark.usefixtures("quick")
+@pytest.mark.slow
 def test_only_a_fair_sample_counts_toward_the_fewest_labels(tmp_path):
     seen = write(tmp_path / "seen.csv", SWEDISH[::2])
     annotator = configure("features", model=train("features", [seen], tmp_path / "model", NO_BASE).folder)

@@ -49,6 +49,7 @@ def test_the_fifteen_measures():
 
 
 @pytest.mark.parametrize("recipe", [None, *RECIPES])
+@pytest.mark.slow
 def test_each_recipe_learns_and_the_default_is_the_winner(tmp_path, recipe):
     result = train("features", [samples.path("german")], tmp_path / "model", Options(base="none", recipe=recipe))
     compared = result.evaluation["recipes"]

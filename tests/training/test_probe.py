@@ -40,6 +40,7 @@ def test_a_probe_on_a_published_dataset_applies_to_raw_hidden_states(vector_proj
         assert np.mean(np.array(given) == [row["label"] for row in rows]) > 0.9
 
 
+@pytest.mark.slow
 def test_a_rare_level_weighs_as_much_as_a_common_one_whatever_the_columns_scale(tmp_path):
     random = np.random.default_rng(0)
     levels = np.repeat([1, 2, 5], [950, 50, 1])

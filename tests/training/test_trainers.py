@@ -105,6 +105,7 @@ def test_a_band_model_learns_and_loads_by_the_card_s_method(tmp_path, qwen, opti
 
 
 @pytest.mark.parametrize("kind", ["prototype", "band", "features"])
+@pytest.mark.slow
 def test_training_in_bf16_saves_float32_weights_that_grade(tmp_path, bert, qwen, kind):
     rows, base = (MARKED[:12], qwen) if kind == "band" else (ENDS[::3], bert)
     options = Options(base=str(base), precision="bf16", **{} if kind == "features" else {"epochs": 1, "blocks": 2})
@@ -117,6 +118,7 @@ def test_training_in_bf16_saves_float32_weights_that_grade(tmp_path, bert, qwen,
 
 
 @pytest.mark.parametrize("family", ["distilbert", "mpnet", "deberta-v2", "gpt2"])
+@pytest.mark.slow
 def test_other_families_can_be_fine_tuned(tmp_path, family):
     shape = tiny_models.SHAPE | {"num_hidden_layers": 3}
     base = tiny_models.save_model(tmp_path / "base", family, **shape)
