@@ -28,9 +28,13 @@ def may(user: BaseUser, right: Literal["read", "edit", "run"], dag_id: str) -> b
     return bool(get_auth_manager().is_authorized_dag(method=method, access_entity=entity, details=details, user=user))
 
 
-def _readable(dag_id: str, user: GetUserDep) -> Pipeline:
+def require_reader(user: BaseUser, dag_id: str) -> None:
     if not may(user, "read", dag_id):
         raise HTTPException(403, "You need the right to read this DAG.")
+
+
+def _readable(dag_id: str, user: GetUserDep) -> Pipeline:
+    require_reader(user, dag_id)
     config = load_config()
     if dag_id not in config.pipelines and dag_id not in config.mistakes:
         raise HTTPException(404, f"The DAG {dag_id} is not a pipeline, so it has no report.")

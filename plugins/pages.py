@@ -12,11 +12,10 @@ from cefrflow.plugins import report_routes, review_routes, training_routes
 from cefrflow.plugins.guards import refuse_other_sites
 from cefrflow.plugins.responses import explain
 
-ROUTERS = [routes.router for routes in (report_routes, review_routes, training_routes)]
 # FastAPI's own documentation routes would need no login.
 app = FastAPI(openapi_url=None, dependencies=[Depends(get_user), Depends(refuse_other_sites)])
-for _router in ROUTERS:
-    app.include_router(_router)
+for _routes in (report_routes, review_routes, training_routes):
+    app.include_router(_routes.router)
 for _kind in (HTTPException, RequestValidationError, CefrflowError, DeltaError, OSError, OperationalError):
     app.add_exception_handler(_kind, explain)
 # Arrow imports pandas when it first makes an array, and the first teacher would wait most of a second for that.

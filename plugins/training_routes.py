@@ -6,14 +6,13 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from cefrflow.config.loading import TRAINING_DAG
 from cefrflow.plugins.addresses import TRAINING_REPORT
 from cefrflow.plugins.dag_runs import left_by_run, scheduled_run, scheduler_of
-from cefrflow.plugins.guards import may
+from cefrflow.plugins.guards import require_reader
 from cefrflow.plugins.responses import page
 from cefrflow.report.runs import Run
 
 
 def _require_right(user: GetUserDep) -> None:
-    if not may(user, "read", TRAINING_DAG):
-        raise HTTPException(403, "You need the right to read this DAG.")
+    require_reader(user, TRAINING_DAG)
 
 
 router = APIRouter(prefix="/training", dependencies=[Depends(_require_right)])

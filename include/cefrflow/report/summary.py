@@ -12,7 +12,6 @@ from cefrflow.config.branches import Branch
 from cefrflow.config.settings import Pipeline
 from cefrflow.corpus.corpus import Corpus
 from cefrflow.corpus.ledger import recorded_rows
-from cefrflow.corpus.redaction import erasures_of
 from cefrflow.corpus.rejects import Reject, rejects
 from cefrflow.hashing import hash_settings
 from cefrflow.publishing.memory import Built, last_built, publishing_settings
@@ -22,7 +21,7 @@ from cefrflow.results.pinning import Pinning
 from cefrflow.results.tally import Tally
 from cefrflow.review.audit import Audit, audit_of
 from cefrflow.review.reviews import changed_since, every_review
-from cefrflow.store.counts import Counts, delete_counts
+from cefrflow.store.counts import Counts
 from cefrflow.store.store import Store
 
 _REASONS, _PLACES = 20, 5
@@ -99,10 +98,8 @@ def current_summary(pipeline: Pipeline, *, save: bool = True) -> Summary:
         reasons=_reasons(rejected) + [Reason(finding=_FAILED, count=failed, places=[])] * bool(failed),
         inbox=look_at_inbox(pipeline, corpus.store, ledger, rejected, save=save),
     )
-    if save and corpus.store.exists:
-        Counts(corpus.store, "summary", Summary).write(summary)
-        if erasures_of(corpus.store) != corpus.erasures:  # that erasure could not see this file
-            delete_counts(corpus.store)
+    if save:
+        corpus.keep(Counts(corpus.store, "summary", Summary), summary)
     return summary
 
 

@@ -11,13 +11,12 @@ from pydantic import BaseModel
 
 from cefrflow.config.branches import Branch
 from cefrflow.corpus.corpus import STANDS
-from cefrflow.corpus.redaction import erasures_of
 from cefrflow.hashing import hash_settings
 from cefrflow.results.lots import Lot, count_lots, signature
 from cefrflow.results.pin import Pin
 from cefrflow.results.shortlists import RANKS, Order, Shortlist
 from cefrflow.results.snapshot import LOT, Snapshot
-from cefrflow.store.counts import Counts, delete_counts
+from cefrflow.store.counts import Counts
 from cefrflow.store.spool import Spool
 from cefrflow.store.store import Store
 from cefrflow.store.table import Table
@@ -60,10 +59,8 @@ def tally_of(branch: Branch, pin: Pin | None, snapshot: Snapshot, *, save: bool 
     tally = _updated(old, branch, pin, snapshot, queued)
     if any(new.has_holes(old.shortlists[order], queued) for order, new in tally.shortlists.items()):
         tally = _updated(Tally(basis=basis), branch, pin, snapshot, queued)
-    if save and store.exists and tally != saved:
-        _kept(branch, store).write(tally)
-        if erasures_of(store) != erasures:  # that erasure could not see this file
-            delete_counts(store)
+    if save and tally != saved:
+        snapshot.corpus.keep(_kept(branch, store), tally)
     return tally
 
 

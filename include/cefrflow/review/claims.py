@@ -9,9 +9,8 @@ from datetime import UTC, datetime, timedelta
 from pydantic import AwareDatetime, BaseModel
 
 from cefrflow.corpus.corpus import Corpus
-from cefrflow.corpus.redaction import erasures_of
 from cefrflow.hashing import hash_text
-from cefrflow.store.counts import Counts, delete_counts, names_in
+from cefrflow.store.counts import Counts, names_in
 
 _HELD_FOR = timedelta(minutes=30)
 _TRIES, _LONGEST_PAUSE = 6, 0.15
@@ -50,10 +49,8 @@ class Claims:
                 self._hold(own)
 
     def _hold(self, wordings: list[str]) -> None:
-        if (store := self._corpus.store).exists:
-            Counts(store, self._own, Claim).write(Claim(wordings=wordings, until=datetime.now(UTC) + _HELD_FOR))
-            if erasures_of(store) != self._corpus.erasures:  # that erasure could not see this file
-                delete_counts(store)
+        claim = Claim(wordings=wordings, until=datetime.now(UTC) + _HELD_FOR)
+        self._corpus.keep(Counts(self._corpus.store, self._own, Claim), claim)
 
     def _held(self, name: str) -> list[str]:
         claim = Counts(self._corpus.store, name, Claim).read()

@@ -13,7 +13,7 @@ from cefrflow.results.pinning import Graded, Pinning
 from cefrflow.results.shortlists import Order, Shortlist
 from cefrflow.review.claims import Claims
 from cefrflow.review.queue import PAGE, next_texts
-from cefrflow.review.reviews import TEXT, draws, every_review, opinions
+from cefrflow.review.reviews import TEXT, draws, every_review, opinions, texts_reviewed
 from cefrflow.review.search import Search, find
 from cefrflow.store.marks import SENTENCE_SUFFIX
 from cefrflow.store.store import Store
@@ -101,4 +101,4 @@ class Desk:
         return Page(self._named(older.head(PAGE).select(TEXT)), goes_on=goes_on)
 
     def _named(self, named: pl.DataFrame) -> list[Shown]:
-        return self.shown(named.join(self._corpus.with_ids(named["id"]), on=TEXT, maintain_order="left"))
+        return self.shown(texts_reviewed(self._corpus, named))

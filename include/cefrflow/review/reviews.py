@@ -74,7 +74,9 @@ def standing_reviews(store: Store, scale: Scale) -> pl.DataFrame:
 
 def texts_reviewed(corpus: Corpus, reviews: pl.DataFrame) -> pl.DataFrame:
     """In their order, with their texts' columns. Those of a text that has been edited since are left out."""
-    return reviews.drop("day").join(corpus.with_ids(reviews["id"].unique()), on=TEXT, maintain_order="left")
+    return reviews.drop("day", strict=False).join(
+        corpus.with_ids(reviews["id"].unique()), on=TEXT, maintain_order="left"
+    )
 
 
 def record_review(pipeline: Pipeline, review: Review, reviewer: str, annotator: str | None = None) -> pl.DataFrame:
