@@ -119,6 +119,16 @@ def test_whole_bands_in_a_row_go_to_a_text_each(school, visit):
     )
 
 
+def test_a_stray_decimal_point_regrades_no_earlier_text(school, visit):
+    page = visit(pipeline="essays")
+    page.keyboard.type("6")
+    expect(page.locator("[data-state=saved]")).to_have_count(1)
+    page.keyboard.press("ArrowDown")
+    page.keyboard.type(".5")
+    expect(page.locator(".current output")).to_have_text(".5 is no grade")
+    assert stored(school[1])["reviewed_label"].to_list() == ["6.0"]
+
+
 def test_all_of_a_long_essay_can_be_read_with_the_grades_beside_it(visit):
     essay = visit(pipeline="essays").locator(".text", has_text="That is all.")
     assert essay.locator("blockquote").evaluate(

@@ -32,9 +32,9 @@ class Typing {
   // Ends the entry, if there is one. Half a grade is dropped.
   finish({ isDropped = false } = {}) {
     const entry = this.#entry;
-    if (!entry) return false;
-    this.#end(entry, isDropped ? null : this.#shortcut(entry));
-    return true;
+    if (entry) this.#end(entry, isDropped ? null : this.#shortcut(entry));
+    else this.#last = null; // the teacher has done something else since, so no decimal point belongs to it
+    return Boolean(entry);
   }
 
   #goOn(key) {
