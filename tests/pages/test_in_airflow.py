@@ -26,6 +26,15 @@ pytestmark = pytest.mark.airflow
 REPO, DAY = "school/levels", "2026-03-01"
 FIRST = samples.read("swedish")[0]["text"]
 REVIEWS, BACKFILL = (f"/cefrflow/pipelines/{NAME}/{route}" for route in ("reviews", "backfill"))
+FIRST_TEXTS = [row["text"] for row in samples.read("swedish")[::6]]
+# What those who have the right get, where a request is not simply done.
+LET_IN = {
+    ("POST", "/backfill"): 422,
+    ("DELETE", "/backfill/{run_id}"): 404,
+    ("POST", "/review/search"): 200,
+    ("POST", "/review/calibration"): 422,
+    ("GET", "/training/runs/{run_id}"): 404,
+}
 DAYS = {"first_day": "2020-01-01", "last_day": "2020-01-02"}
 
 
@@ -105,13 +114,13 @@ def test_every_route_needs_the_login_and_the_right_on_that_dag(school, night, si
         if user is None:
             assert response.status_code == 401, route
         else:
-            assert response.status_code in ((200, 204, 404, 422) if allowed or route == "/" else (403,)), route
+            usual = 200 if method == "GET" else 204
+            expected = LET_IN.get((method, route.removeprefix("/pipelines/{dag_id}")), usual)
+            assert response.status_code == (expected if allowed or route == "/" else 403), route
         if method == "GET" and "training" not in route:
-            assert (NAME in response.text, response.is_success or route == "/") == (allowed, allowed or route == "/"), (
-                route
-            )
+            assert (NAME in response.text) == allowed, route
         if "review" not in route or not allowed:
-            assert "<blockquote" not in response.text, route
+            assert [text for text in FIRST_TEXTS if text in response.text] == [], route
         elif (method, route[-6:]) == ("POST", "search"):
             assert FIRST in response.text
 

@@ -13,6 +13,7 @@ from cefrflow.errors import InputError
 from cefrflow.grading.levels import LEVELS
 from cefrflow.grading.scales import LEVEL_SCALE
 from cefrflow.privacy.forget import forget
+from cefrflow.publishing.memory import last_publish
 from cefrflow.report.overview import without_airflow
 from cefrflow.report.summary import current_summary
 from cefrflow.report.verdict import verdicts_on
@@ -61,7 +62,7 @@ def test_the_queue_has_the_least_certain_first_and_each_wording_once(project):
     grade(project, texts[0], "C2")
     gone = next(text for text in texts[1:] if text.text != TEXTS[0])
     forget(project.pipeline, ids=[gone.id])
-    assert anywhere_under(project.folder / "data", gone.wording) == []
+    assert (anywhere_under(project.folder / "data", gone.wording), last_publish(project.store).rows) == ([], 12)
     assert {text.id for text in desk(project).queue(stale, 20).texts} == {text.id for text in texts[1:]} - {gone.id}
 
 

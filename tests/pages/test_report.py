@@ -191,6 +191,16 @@ def test_a_broken_file_is_named_until_it_is_mended(school, content, advice):
     assert headlines(school) == ["The last run went well"]
 
 
+@pytest.mark.slow
+def test_neither_a_dataset_that_is_held_back_nor_an_old_count_is_green(school):
+    night(school)
+    summary = current_summary(school.pipeline)
+    old = Counted(summary.model_copy(update={"counted_at": summary.counted_at - timedelta(minutes=2)}), False)
+    assert [verdict.tone for verdict in verdicts_on(standing_of(school.pipeline, old, Scheduler()))] == ["busy"]
+    night(school.configure(annotator={"max_tokens": 50}), "manual__2", "2026-03-01", "2026-03-01")
+    assert headlines(school) == ["9 texts pending", "The dataset is not up to date"]
+
+
 def test_a_backfill_s_progress_follows_its_results(school):
     started, planned = (
         datetime.now(UTC),
